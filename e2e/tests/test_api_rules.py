@@ -471,7 +471,7 @@ def test_both_judges_name_a_misspelt_field(server):
     manifest = edited(CORE, {"spec.redis.prot": 6379})
     assert plan_faults(manifest) == ["file:1: spec.redis.prot: unknown field"]
     with pytest.raises(ApiError, match=re.escape('unknown field "spec.redis.prot"')):
-        server.request("POST", server.path(CORE), manifest, params={"fieldValidation": "Strict"})
+        server.create(manifest, strict=True)
 
 
 def test_kubectl_get_shows_an_upgrade_at_a_glance(cluster, api, namespace):

@@ -5,11 +5,10 @@ import pty
 import re
 import signal
 import subprocess
-import sysconfig
 from pathlib import Path
 
-import requests
-
+from bridge_lab.checkout import SCRIPTS
+from bridge_lab.client import direct_session
 from bridge_lab.tools import tool
 
 
@@ -25,7 +24,7 @@ def read_until(terminal, end):
 
 def test_the_demo_tells_its_story_stays_up_and_leaves_nothing_behind():
     terminal, theirs = pty.openpty()
-    command = [Path(sysconfig.get_path("scripts")) / "kubectl-bridge", "demo"]
+    command = [SCRIPTS / "kubectl-bridge", "demo"]
     env = {name: value for name, value in os.environ.items() if name != "GITLAB_CHARTS"}
     demo = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env)
     os.close(theirs)
@@ -49,8 +48,7 @@ def test_the_demo_tells_its_story_stays_up_and_leaves_nothing_behind():
             [tool("kubectl"), "--kubeconfig", kubeconfig, "--cache-dir=", "get", "gitlabcores", "-A"]
         )
         assert b"10.5.0" in listed
-        with requests.Session() as session:
-            session.trust_env = False
+        with direct_session() as session:
             assert "<html" in session.get(re.search(r"http://127\S+", output)[0]).text
 
         demo.send_signal(signal.SIGINT)

@@ -3,17 +3,16 @@
 import importlib
 import pkgutil
 import re
-from pathlib import Path
 
 import pytest
 import yaml
 
+from bridge_lab.checkout import ROOT
 from bridge_lab.standin import gitlab
 from bridge_shared.api import reasons
 from bridge_shared.api.names import API_VERSION
 from bridge_shared.charts.values import merge
 
-ROOT = Path(__file__).parents[2]
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 # These reasons are on their kind's own page, which its own tests keep complete.
 ON_OTHER_PAGES = ("secrets", "siphon", "orbit", "addons", "checks")
@@ -84,7 +83,6 @@ def test_the_api_server_accepts_every_example(api):
                 if "kind" in example or path.stem in ("gitlabcore", "releases", "upgrades"):
                     resource = example if "kind" in example else merge(whole, example)
                     resource["metadata"].pop("namespace", None)
-                    strict = {"dryRun": "All", "fieldValidation": "Strict"}
-                    api.request("POST", api.path(resource["kind"]), resource, params=strict)
+                    api.create(resource, dry_run=True, strict=True)
                     tried += 1
     assert tried > 6

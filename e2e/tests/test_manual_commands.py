@@ -3,24 +3,24 @@
 import os
 import re
 import subprocess
-import sysconfig
 import textwrap
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from bridge_lab import debian, foreign_crds, predecessors
+from bridge_lab.checkout import ROOT, SCRIPTS, sample
 from bridge_lab.cluster import Cluster
 from bridge_lab.controllers import Controller
 from bridge_lab.instance import Instance
 from bridge_lab.kubelet import Kubelet
 from bridge_lab.registry import Registry
 from bridge_lab.standin import gitlab
+from bridge_lab.subject import Subject
 from bridge_lab.tools import tool
 from bridge_lab.waiting import eventually
+from bridge_shared.api.crds import definitions
 
-ROOT = Path(__file__).parents[2]
 DAILY = ("install", "api-reference", "gitlabcore", "kubectl-bridge", "on-call", "settings", "web-ui")
 HERE = {*DAILY, "gitlabsecrets", "chart-sources", "adopt"}
 # addons/test_manuals.py and adopt/test_guides.py run these.
@@ -50,7 +50,7 @@ class Reader:
         (directory / "deploy").symlink_to(ROOT / "deploy")
         repository.publish(gitlab.package("10.3.0", directory), gitlab.package("10.4.0", directory))
         programs = (tool("kubectl"), tool("helm"), debian.program("age"))
-        path = [sysconfig.get_path("scripts"), *(str(it.parent) for it in programs), os.environ["PATH"]]
+        path = [str(SCRIPTS), *(str(it.parent) for it in programs), os.environ["PATH"]]
         self.env = cluster.environment() | {
             "PATH": os.pathsep.join(path),
             "DYNAMIC_CHART_REPOSITORY": repository.url,
@@ -104,8 +104,7 @@ def test_installing_and_running_an_instance(reader):
     reader.cluster.install_crds(foreign_crds.standin_crds())
     assert "STATUS: deployed" in reader.run("install")
     assert "gitlabcore.apps.gitlab.com/gitlab" in reader.run("api-reference")
-    for secret in gitlab.prerequisites("gitlab"):
-        api.apply(secret)
+    gitlab.apply_prerequisites(api)
     with reader.kubelet.hold("gitlab", name="-migrations-", log="== Migrating\n") as migration:
         reader.start_controllers()
         eventually(lambda: migration.caught, 120)
@@ -126,9 +125,41 @@ def test_installing_and_running_an_instance(reader):
         api.delete("Secret", "gitlab-rails-secret")
         assert "gitlab-rails-secret: created" in reader.run("gitlabsecrets", "import")
         assert api.get("Secret", "gitlab-rails-secret")["data"] == saved
-    for request in ("supplied-secrets=", "regenerate=", "reissue="):
-        assert "annotated" in reader.run("gitlabsecrets", request)
-    assert reader.unread(*DAILY, "gitlabsecrets") == []
+    assert reader.unread(*DAILY) == []
+    assert all("annotate" in block for block in reader.unread("gitlabsecrets"))  # The next test runs those.
+
+
+@pytest.mark.soak
+def test_the_annotations_of_a_gitlabsecrets(reader):
+    api, cluster = reader.api, reader.cluster
+    cluster.install_crds(definitions())
+    cluster.create_namespace("gitlab")
+    reader.start_controllers()
+    api.create(sample("GitLabSecrets"))
+    secrets = Subject(api, "GitLabSecrets", "gitlab")
+    secrets.ready()
+
+    def data(name):
+        return api.get("Secret", name)["data"]
+
+    before = data("gitlab-praefect-dbsecret")
+    api.delete("Secret", "gitlab-praefect-dbsecret")
+    secrets.shows("Ready", "False", "ValueLost")
+    reader.run("gitlabsecrets", "regenerate=")
+    secrets.ready()
+    assert data("gitlab-praefect-dbsecret") != before
+
+    before = data("gitlab-wildcard-tls-ca")
+    reader.run("gitlabsecrets", "reissue=")
+    eventually(lambda: data("gitlab-wildcard-tls-ca") != before)
+
+    reader.run("gitlabsecrets", "supplied-secrets=")
+    api.delete("Secret", "gitlab-gitlab-shell-host-keys")
+    assert (
+        "gitlab-gitlab-shell-host-keys"
+        in secrets.shows("Ready", "False", "WaitingForSuppliedSecret")["message"]
+    )
+    assert not any("annotate" in block for block in reader.unread("gitlabsecrets"))
 
 
 @pytest.mark.soak

@@ -1,4 +1,3 @@
-import os
 import re
 import time
 
@@ -6,7 +5,6 @@ import pytest
 import yaml
 
 from bridge_core.values import fields, unsupported_fields
-from bridge_lab import tools
 from bridge_lab.field_effects import CASES, WEBSERVICE
 from bridge_lab.rendering import CAPABILITIES, NAMESPACE, RELEASE, Render, render_spec, spec_with
 from bridge_lab.standin import gitlab
@@ -16,12 +14,9 @@ from bridge_shared.charts.chart import Chart
 from bridge_shared.errors import FinalError
 from bridge_shared.kube.discovery import Capabilities
 
+pytestmark = pytest.mark.usefixtures("helm_on_path")
+
 BY_NAME = {case.name: case for case in CASES}
-
-
-@pytest.fixture(autouse=True)
-def helm_on_path(monkeypatch):
-    monkeypatch.setenv("PATH", str(tools.tool("helm").parent), prepend=os.pathsep)
 
 
 @pytest.fixture(scope="module")
@@ -214,5 +209,5 @@ async def test_the_api_server_accepts_every_object(publish, version, api, namesp
     changes |= {**BY_NAME["mailroom off"].before, "chart.values.global.praefect.enabled": True}
     it = await render_spec(publish(version), spec_with(changes), namespace=namespace)
     assert {"StatefulSet", "CronJob", "Job", "Pod"} <= {obj["kind"] for obj in it.objects}
-    for obj in [*gitlab.prerequisites(namespace), *it.objects]:
+    for obj in [*gitlab.prerequisites(), *it.objects]:
         assert api.create(obj, dry_run=True)["metadata"]["uid"]

@@ -3,7 +3,6 @@
 import base64
 import secrets
 import tempfile
-from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -15,11 +14,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from bridge_lab.client import Api, Object
+from bridge_lab.manifests import secret
 from bridge_lab.processes import LOOPBACK, free_port
 from bridge_lab.registry import Registry
 from bridge_lab.standin import addons as standin
+from bridge_lab.subject import Subject
 from bridge_lab.tools import ToolError
-from bridge_lab.waiting import condition, eventually
 from bridge_shared.api import names
 from bridge_shared.charts.values import merge
 
@@ -110,11 +110,6 @@ def orbit(name: str = ORBIT, **spec: Any) -> Object:
     return _resource("Orbit", name, ORBIT_VERSION, merge(least, spec))
 
 
-def secret(name: str, data: Mapping[str, str]) -> Object:
-    encoded = {key: base64.b64encode(value.encode()).decode() for key, value in data.items()}
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": encoded}
-
-
 def password(secret_name: str) -> str:
     return f"stand-in-{secret_name}-password"
 
@@ -154,57 +149,13 @@ def prerequisites(namespace: str) -> list[Object]:
     ]
 
 
-class AddOn:
-    """A Siphon or an Orbit in the lab, to drive and question."""
+class AddOn(Subject):
+    """A Siphon or an Orbit."""
 
     def __init__(self, api: Api, manifest: Object) -> None:
-        self.api, self.manifest = api, manifest
-        self.kind, self.name = manifest["kind"], manifest["metadata"]["name"]
+        super().__init__(api, manifest["kind"], manifest["metadata"]["name"])
+        self.manifest = manifest
 
     def create(self) -> Self:
-        self.api.create(self.manifest)
+        self.api.create(self.manifest, strict=True)
         return self
-
-    def edit(self, **spec: Any) -> None:
-        self.api.patch(self.kind, self.name, {"spec": spec})
-
-    def delete(self) -> None:
-        self.api.delete(self.kind, self.name)
-        eventually(lambda: self.api.find(self.kind, self.name) is None, what=f"{self.name} to go")
-
-    def get(self) -> Object:
-        return self.api.get(self.kind, self.name)
-
-    @property
-    def status(self) -> Object:
-        status: Object = self.get().get("status", {})
-        return status
-
-    def children(self, kind: str) -> dict[str, Object]:
-        labels = {names.RELEASE_NAME: self.name, names.RELEASE_KIND: self.kind}
-        return {obj["metadata"]["name"]: obj for obj in self.api.list(kind, labels=labels)}
-
-    def shows(self, type: str, status: str, reason: str | None = None, **fields: Any) -> Object:
-        """Wait for a condition of the current generation, and these status fields. Returns the condition."""
-        __tracebackhide__ = True
-
-        def check() -> Object:
-            resource = self.get()
-            found, seen = condition(resource, type), {key: resource["status"].get(key) for key in fields}
-            current = found["observedGeneration"] == resource["metadata"]["generation"]
-            if (
-                not current
-                or found["status"] != status
-                or reason not in (None, found["reason"])
-                or seen != fields
-            ):
-                raise AssertionError(f"{found} {seen}")
-            return found
-
-        return eventually(check, 120, what=f"{self.kind} {self.name} to show {type}={status} {fields or ''}")
-
-    def ready(self, **fields: Any) -> Object:
-        """Wait until it is Ready with these status fields, and return the status."""
-        __tracebackhide__ = True
-        self.shows("Ready", "True", **fields)
-        return self.status

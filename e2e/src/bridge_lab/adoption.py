@@ -2,11 +2,11 @@
 
 import os
 import re
-import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from bridge_lab.checkout import SCRIPTS
 from bridge_lab.client import Api
 from bridge_lab.cluster import Cluster
 from bridge_lab.tools import tool
@@ -28,7 +28,7 @@ def chart_environment(charts: Path) -> dict[str, str]:
 
 def adopt(cluster: Cluster, namespace: str, charts: Path, *flags: str) -> str:
     """Run the real program on the release `gitlab`."""
-    program = Path(sysconfig.get_path("scripts")) / "kubectl-bridge"
+    program = SCRIPTS / "kubectl-bridge"
     settings = [f"{name}={value}" for name, value in chart_environment(charts).items()]
     return cluster.run("env", *settings, program, "adopt", "gitlab", "-n", namespace, *flags)
 

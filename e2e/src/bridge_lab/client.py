@@ -33,6 +33,13 @@ class Resource(NamedTuple):
     namespaced: bool
 
 
+def direct_session() -> requests.Session:
+    """One that ignores the machine's proxy settings and certificate bundle."""
+    session = requests.Session()
+    session.trust_env = False
+    return session
+
+
 class Api:
     """Kinds are named like "Deployment", or "Event.events.k8s.io" where groups share a name."""
 
@@ -40,8 +47,7 @@ class Api:
         self.url = url
         self.namespace: str | None = None
         self._resources: dict[str, Resource] = {}
-        self._session = requests.Session()
-        self._session.trust_env = False
+        self._session = direct_session()
         self._session.verify = str(ca)
         self._session.headers.update({"Authorization": f"Bearer {token}", "Accept-Encoding": "identity"})
 
@@ -82,8 +88,15 @@ class Api:
         typed = {"apiVersion": found["apiVersion"], "kind": found["kind"].removesuffix("List")}
         return [typed | item for item in found["items"]]
 
-    def create(self, obj: Object, namespace: str | None = None, *, dry_run: bool = False) -> Object:
-        params = {"fieldManager": "lab", "dryRun": "All" if dry_run else None}
+    def create(
+        self, obj: Object, namespace: str | None = None, *, dry_run: bool = False, strict: bool = False
+    ) -> Object:
+        """With `strict`, a field that the server does not know is refused and not just dropped."""
+        params = {
+            "fieldManager": "lab",
+            "dryRun": "All" if dry_run else None,
+            "fieldValidation": "Strict" if strict else None,
+        }
         return self._json("POST", self._path_of(obj, None, namespace), obj, params=params)
 
     def apply(

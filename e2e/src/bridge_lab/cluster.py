@@ -15,7 +15,15 @@ import requests
 from bridge_lab import tls
 from bridge_lab.audit import ADMIN, CONTROLLER_MANAGER, KUBELET, POLICY, Audit
 from bridge_lab.client import Api, ApiError, Object
-from bridge_lab.processes import LOOPBACK, Workspace, environment_without_proxies, free_port, tail
+from bridge_lab.processes import (
+    LOOPBACK,
+    CommandError,
+    Workspace,
+    environment_without_proxies,
+    free_port,
+    run,
+    tail,
+)
 from bridge_lab.tools import tool
 from bridge_lab.waiting import eventually
 
@@ -24,10 +32,6 @@ CONTROLLERS = (
     "serviceaccount,root-ca-cert-publisher,clusterrole-aggregation,pvc-protection"
 )
 MANAGER_ACCOUNT = "gitlab-manager"
-
-
-class CommandError(Exception):
-    """A program failed. The message holds what it printed."""
 
 
 class Cluster:
@@ -43,27 +47,18 @@ class Cluster:
             self.workspace = Workspace()
             stack.callback(self.workspace.close)
             self.directory = self.workspace.directory
-            self.certificate = tls.issue(self.directory)
-            self.port = free_port()
-            self.url = f"https://{LOOPBACK}:{self.port}"
-            self.api = self.api_as(ADMIN)
+            self.kubeconfig = self.directory / "kubeconfig"
+            self._boot(stack)
             stack.callback(self.api.close)
-            self.kubeconfig = self.write_kubeconfig(self.directory / "kubeconfig", self._tokens[ADMIN])
-            self.audit = Audit(self.directory / "audit.log", self.api)
-            self._start_etcd()
-            self._write_api_server_files()
-            self.start_api_server()
-            if self._with_crds:
-                from bridge_shared.api.crds import definitions
-
-                self.install_crds(definitions())
-            # Last, because its garbage collector looks for new kinds only every 30 s.
-            self._start_controller_manager()
             self._cleanup = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    @property
+    def admin_token(self) -> str:
+        return self._tokens[ADMIN]
 
     def api_as(self, user: str) -> Api:
         """A client with full rights that the audit log shows as one of the lab's users."""
@@ -121,6 +116,19 @@ class Cluster:
         draft.write_text(json.dumps(config))
         return draft.replace(path)
 
+    def reader_kubeconfig(self, path: Path, namespace: str, *resources: str) -> Path:
+        """For the new ServiceAccount `reader`, which may only get and list these resources."""
+        named = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "reader"}}
+        rules = [{"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list"]}]
+        role, account = ({"kind": kind, "name": "reader"} for kind in ("Role", "ServiceAccount"))
+        for obj in (
+            {"apiVersion": "v1", "kind": "ServiceAccount"},
+            {"kind": "Role", "rules": rules},
+            {"kind": "RoleBinding", "roleRef": role, "subjects": [account]},
+        ):
+            self.api.create(named | obj, namespace)
+        return self.write_kubeconfig(path, self.token("reader", namespace), namespace=namespace)
+
     def environment(self) -> dict[str, str]:
         """For a program that should reach this cluster only, and keep out of the user's home."""
         inherited = environment_without_proxies().items()
@@ -138,12 +146,7 @@ class Cluster:
 
     def run(self, *command: str | Path, stdin: str = "") -> str:
         """Run a program as the administrator and return its output, or raise CommandError."""
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, text=True, env=self.environment(), timeout=300
-        )
-        if done.returncode:
-            raise CommandError(f"{' '.join(map(str, command))} exited {done.returncode}:\n{done.stderr}")
-        return done.stdout
+        return run(*command, stdin=stdin, env=self.environment())
 
     def restart_api_server(self) -> None:
         self.stop_api_server()
@@ -180,6 +183,24 @@ class Cluster:
             "--feature-gates=WatchList=false",
         )
         eventually(self._ready, 180, what="the API server to be ready")
+
+    def _boot(self, stack: ExitStack) -> None:
+        """Start the cluster, write `kubeconfig` and set `api`."""
+        self.certificate = tls.issue(self.directory)
+        self.port = free_port()
+        self.url = f"https://{LOOPBACK}:{self.port}"
+        self.api = self.api_as(ADMIN)
+        self.write_kubeconfig(self.kubeconfig, self.admin_token)
+        self.audit = Audit(self.directory / "audit.log", self.api)
+        self._start_etcd()
+        self._write_api_server_files()
+        self.start_api_server()
+        if self._with_crds:
+            from bridge_shared.api.crds import definitions
+
+            self.install_crds(definitions())
+        # Last, because its garbage collector looks for new kinds only every 30 s.
+        self._start_controller_manager()
 
     def _ready(self) -> bool:
         for name, server in self._servers.items():

@@ -5,7 +5,6 @@ import os
 import secrets
 import signal
 import subprocess
-import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -13,20 +12,16 @@ from typing import Self
 import requests
 import yaml
 
-from bridge_lab.cluster import Cluster, CommandError
-from bridge_lab.processes import LOOPBACK, free_port, tail
+from bridge_lab.checkout import SCRIPTS, chart_directory
+from bridge_lab.client import direct_session
+from bridge_lab.cluster import Cluster
+from bridge_lab.processes import LOOPBACK, CommandError, free_port, tail
 from bridge_lab.proxy import Proxy
 from bridge_lab.repository import Repository
 from bridge_lab.tools import tool
 from bridge_lab.waiting import eventually
 
 ACCESS_KINDS = {"ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
-
-
-def chart_directory() -> Path:
-    """Bridge's umbrella chart: inside the package when installed from a wheel, else in the checkout."""
-    packaged = Path(__file__).with_name("chart")
-    return packaged if packaged.is_dir() else Path(__file__).parents[3] / "deploy" / "chart"
 
 
 class Controller:
@@ -104,7 +99,7 @@ class Controller:
     def start(self, *, wait: bool = True) -> None:
         if self.running:
             raise RuntimeError(f"{self.executable} is running already")
-        program = Path(sysconfig.get_path("scripts")) / self.executable
+        program = SCRIPTS / self.executable
         self._process = self._cluster.workspace.spawn([program], self.directory / "log", self.env)
         if wait:
             eventually(self._ready, 180, what=f"{self.executable} to be ready")
@@ -157,9 +152,17 @@ class Controller:
         samples = (line.rpartition(" ") for line in response.text.splitlines() if line and line[0] != "#")
         return {series: float(value) for series, _, value in samples}
 
+    def total(self, metric: str) -> float:
+        """Of all the metric's series."""
+        return sum(value for series, value in self.metrics().items() if series.partition("{")[0] == metric)
+
+    def memory_mib(self, *, peak: bool = False) -> float:
+        """Its resident size."""
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return next(int(it.split()[1]) for it in lines if it.startswith("VmHWM" if peak else "VmRSS")) / 1024
+
     def _get(self, path: str) -> requests.Response:
-        with requests.Session() as session:
-            session.trust_env = False
+        with direct_session() as session:
             return session.get(f"http://{self.env['HEALTH_BIND_ADDRESS']}{path}", timeout=30)
 
     def _started(self) -> subprocess.Popen[bytes]:

@@ -127,10 +127,9 @@ def _follow(narrator: Narrator, instance: Instance, version: str) -> None:
 def _repair(narrator: Narrator, instance: Instance) -> None:
     name = f"{instance.name}-webservice-default"
     narrator.heading(f"Deleting Service {name}")
-    instance.api.delete("Service", name)
-    deleted = time.monotonic()
-    eventually(lambda: instance.api.find("Service", name), what="the Service to be back")
-    took = time.monotonic() - deleted
+    started = time.monotonic()
+    instance.repairs("Service", name)
+    took = time.monotonic() - started
     event = eventually(lambda: instance.events("DriftCorrected"), what="the Event of the repair")[0]
     narrator.say(f"Back within {took:.1f} s. The Event says: {event}", "green")
 

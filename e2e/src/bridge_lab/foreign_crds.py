@@ -33,7 +33,9 @@ CLUSTER_SCOPED = {"GatewayClass", "ClusterIssuer"}
 def standin_crds(*groups: str) -> list[Object]:
     """For `Cluster.install_crds`. With no group named, all of them."""
     return [
-        _crd(group, kind, versions) for group in groups or KINDS for kind, versions in KINDS[group].items()
+        standin_crd(group, kind, versions)
+        for group in groups or KINDS
+        for kind, versions in KINDS[group].items()
     ]
 
 
@@ -44,7 +46,7 @@ def _plural(kind: str) -> str:
     return f"{name}es" if name.endswith("s") else f"{name}s"
 
 
-def _crd(group: str, kind: str, versions: list[str]) -> Object:
+def standin_crd(group: str, kind: str, versions: list[str]) -> Object:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

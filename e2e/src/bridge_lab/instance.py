@@ -1,18 +1,27 @@
-"""A GitLabCore in the lab, for tests and the demo to drive and question."""
+"""A GitLabCore in the lab, and what the audit log tells of its upgrades."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from bridge_lab.audit import Record, Records
 from bridge_lab.client import Api, Object
+from bridge_lab.kubelet import Kubelet
+from bridge_lab.manifests import secret
 from bridge_lab.standin import gitlab
-from bridge_lab.waiting import condition, eventually
+from bridge_lab.subject import Subject
 from bridge_shared.api import names
 from bridge_shared.charts.values import merge
-from bridge_shared.kube.client import Propagation
 from bridge_shared.release import record
 
 KIND = "GitLabCore"
+WEBSERVICE = "gitlab-webservice-default"
+
+# Spec fields that leave Webservice, Sidekiq and Gitaly, and no other pod for a test to wait for.
+LEAN = {
+    "components": {name: {"enabled": False} for name in ("kas", "gitlabExporter", "gitlabShell")},
+    "upgrade": {"skipBatchedMigrationCheck": True},
+}
+NO_MIGRATIONS = {"gitlab.migrations.enabled": False}  # A chart value, by its path.
 
 
 def static(version: str) -> Object:
@@ -23,10 +32,15 @@ def latest(major: int = 10) -> Object:
     return {"type": "Latest", "major": major}
 
 
-class Instance:
+class Instance(Subject):
     def __init__(self, api: Api, name: str = "gitlab") -> None:
-        self.api = api
-        self.name = name
+        super().__init__(api, KIND, name)
+
+    def assume_generated_secrets(self, kubelet: Kubelet) -> Self:
+        """For values that turn `shared-secrets` off: pods start without them, and the guard finds its key."""
+        kubelet.assume_present(str(self.api.namespace), f"{self.name}-*")
+        self.api.apply(secret(f"{self.name}-rails-secret", {"secrets.yml": "production: {}"}))
+        return self
 
     def create(
         self,
@@ -37,23 +51,12 @@ class Instance:
         **spec: Any,
     ) -> Self:
         """Create it with the smallest spec that renders, and the Secrets that this references."""
-        for secret in gitlab.prerequisites(str(self.api.namespace)):
-            self.api.apply(secret)
+        gitlab.apply_prerequisites(self.api)
         spec = merge(gitlab.minimal_spec(version), spec, {"chart": {"values": values}} if values else {})
         metadata = {"name": self.name} | (metadata or {})
-        self.api.create({"apiVersion": names.API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec})
+        manifest = {"apiVersion": names.API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec}
+        self.api.create(manifest, strict=True)
         return self
-
-    def get(self) -> Object:
-        return self.api.get(KIND, self.name)
-
-    @property
-    def status(self) -> Object:
-        status: Object = self.get().get("status", {})
-        return status
-
-    def edit(self, **spec: Any) -> None:
-        self.api.patch(KIND, self.name, {"spec": spec})
 
     def set_values(self, values: Object | None) -> None:
         self.edit(chart={"values": values})
@@ -61,59 +64,18 @@ class Instance:
     def set_version(self, version: Mapping[str, Any]) -> None:
         self.edit(version=dict.fromkeys(("version", "versionRef", "minor", "major")) | dict(version))
 
-    def annotate(self, annotation: str, value: str | None) -> None:
-        self.api.patch(KIND, self.name, {"metadata": {"annotations": {annotation: value}}})
-
-    def delete(self, propagation: Propagation = "Background") -> None:
-        self.api.delete(KIND, self.name, propagation=propagation)
-        eventually(lambda: self.api.find(KIND, self.name) is None, what=f"{self.name} to go")
-
     def record(self) -> record.Record:
         return record.decode(self.api.get("Secret", record.record_name(KIND, self.name)))
 
-    def children(self, kind: str) -> list[Object]:
-        return self.api.list(kind, labels=f"{names.RELEASE_NAME}={self.name},{names.RELEASE_KIND}={KIND}")
-
-    def events(self, reason: str) -> list[str]:
-        """The messages of the instance's Events with that reason."""
-        about = (it for it in self.api.list("Event") if it["involvedObject"].get("kind") == KIND)
-        return [
-            it["message"]
-            for it in about
-            if (it["involvedObject"]["name"], it["reason"]) == (self.name, reason)
-        ]
-
-    def until(self, holds: Callable[[Object], object], timeout: float = 120, *, what: str = "") -> Object:
-        """Wait for a status that speaks of the current generation and satisfies `holds`, and return it."""
-        __tracebackhide__ = True
-
-        def check() -> Object:
-            resource = self.get()
-            status: Object = resource["status"]
-            if status["observedGeneration"] != resource["metadata"]["generation"] or not holds(status):
-                raise AssertionError(condition(resource, "Ready").get("message"))
-            return status
-
-        return eventually(check, timeout, what=what or "the status to say so")
-
-    def shows(self, type: str, status: str, reason: str | None = None, timeout: float = 120) -> Object:
-        """Wait for a condition, and return it."""
-        __tracebackhide__ = True
-
-        def found(current: Object) -> Object:
-            held = condition({"status": current}, type, status)
-            return held if reason in (None, held.get("reason")) else {}
-
-        return found(self.until(found, timeout, what=f"{type}={status} {reason or ''}"))
+    def generations(self) -> dict[str, int]:
+        """Of each workload, by its `app` label. Every rollout adds one."""
+        workloads = (it["metadata"] for kind in ("Deployment", "StatefulSet") for it in self.children(kind))
+        return {it["labels"]["app"]: it["generation"] for it in workloads}
 
     def runs(self, version: str, timeout: float = 240) -> Object:
         """Wait until it is Ready on that chart version, and return the status."""
         __tracebackhide__ = True
-        return self.until(
-            lambda status: status["version"] == version and condition({"status": status}, "Ready", "True"),
-            timeout,
-            what=f"{self.name} to be Ready on {version}",
-        )
+        return self.ready(timeout, version=version)
 
 
 def milestones(writes: Records) -> list[str]:

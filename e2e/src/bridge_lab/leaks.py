@@ -14,6 +14,7 @@ from typing import Self
 import pytest
 import requests
 
+from bridge_lab import manifests
 from bridge_lab.client import ApiError, Object
 from bridge_lab.cluster import Cluster
 
@@ -44,7 +45,7 @@ class LeakCheck:
 
     def __exit__(self, *_: object) -> None:
         with suppress(ApiError):  # The test may have deleted its namespace.
-            self._api.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": _LAST}})
+            self._api.create(manifests.secret(_LAST))
             self._api.delete("Secret", _LAST)
             self._follower.join(60)
         for secret in self._api.list("Secret"):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import signal
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NoReturn
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import pytest
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from bridge_lab.proxy import Proxy
     from bridge_lab.repository import Repository
 
+T = TypeVar("T")
+
 # What the live fixtures have made, for the report of a failed test.
 CONTROLLERS = pytest.StashKey[list["Controller"]]()
 NAMESPACES = pytest.StashKey[list["Api"]]()
@@ -29,6 +31,29 @@ def skip_or_fail(reason: str) -> NoReturn:
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def enter_or_skip(stack: ExitStack, server: AbstractContextManager[T]) -> T:
+    """Start a server whose program this machine may be unable to get."""
+    from bridge_lab.tools import ToolError
+
+    try:
+        return stack.enter_context(server)
+    except ToolError as error:
+        skip_or_fail(f"{type(server).__name__} cannot be run here: {error}")
+
+
+@pytest.fixture
+def stack() -> Iterator[ExitStack]:
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def helm_on_path(monkeypatch: pytest.MonkeyPatch) -> None:
+    from bridge_lab.tools import tool
+
+    monkeypatch.setenv("PATH", str(tool("helm").parent), prepend=os.pathsep)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from typing import Any
 
 from bridge_lab.client import Api, Object
 from bridge_lab.cluster import MANAGER_ACCOUNT, Cluster
+from bridge_lab.foreign_crds import standin_crd
 from bridge_lab.repository import chart_metadata
 from bridge_lab.standin import gitlab
 from bridge_lab.tools import tool
@@ -49,27 +50,7 @@ VALUES = values.nest(
     }
 )
 
-OLD_CRD: Object = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": f"gitlabs.{GROUP}"},
-    "spec": {
-        "group": GROUP,
-        "scope": "Namespaced",
-        "names": {"kind": "GitLab", "plural": "gitlabs"},
-        "versions": [
-            {
-                "name": "v1beta1",
-                "served": True,
-                "storage": True,
-                "subresources": {"status": {}},
-                "schema": {
-                    "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-                },
-            }
-        ],
-    },
-}
+OLD_CRD = standin_crd(GROUP, "GitLab", ["v1beta1"])
 
 _COMPONENTS = (
     "gitaly",
@@ -93,13 +74,13 @@ def helm(
 
 
 def install_with_helm(cluster: Cluster, api: Api, chart: Path, given: Object, program: str = "helm") -> None:
-    _prerequisites(api)
+    gitlab.apply_prerequisites(api)
     helm(cluster, api, "install", NAME, chart, program=program, given=given)
 
 
 def install_as_old_operator(cluster: Cluster, api: Api, chart: Path, given: Object) -> None:
     """OLD_CRD must be installed."""
-    _prerequisites(api)
+    gitlab.apply_prerequisites(api)
     api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": APP_ACCOUNT}})
     version, own = chart_metadata(chart)["version"], values.merge(VALUES, given)
     # The real operator sets no finalizer that we know of, but one must not hold an adoption up.
@@ -150,11 +131,6 @@ def _create(api: Api, obj: Object, owner: Object) -> None:
     last_applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(obj)}
     metadata["annotations"] = (metadata.get("annotations") or {}) | last_applied
     api.request("POST", api.path(obj["kind"]), obj, params={"fieldManager": OLD_MANAGER})
-
-
-def _prerequisites(api: Api) -> None:
-    for secret in gitlab.prerequisites(str(api.namespace)):
-        api.apply(secret)
 
 
 def await_settled(api: Api, timeout: float = 180) -> None:

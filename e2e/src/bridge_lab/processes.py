@@ -7,11 +7,25 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 LOOPBACK = "127.0.0.1"
 
 # `read` returns when our end of the pipe closes, which the kernel sees to even after SIGKILL.
 JANITOR = 'read _; kill -KILL "-$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }'
+
+
+class CommandError(Exception):
+    """A program failed. The message holds what it printed."""
+
+
+def run(*command: str | Path, stdin: str = "", timeout: float = 300, **options: Any) -> str:
+    """A program's output, or CommandError. The options are those of `subprocess.run`."""
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=timeout, **options)
+    if done.returncode:
+        printed = f"{tail(done.stdout, 5)}\n{tail(done.stderr)}".strip()
+        raise CommandError(f"{' '.join(map(str, command))} exited {done.returncode}:\n{printed}")
+    return str(done.stdout)
 
 
 def free_port() -> int:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Literal, Self, TypedDict, Unpack
 from urllib.parse import parse_qs, urlsplit
@@ -82,7 +83,7 @@ class Proxy:
     """Passes requests on with the client's own credentials. A rule with no `times` holds until lifted."""
 
     def __init__(self, cluster: Cluster, *, key_identifiers: bool = True) -> None:
-        self._port = cluster.port
+        self._cluster = cluster
         self._upstream_tls = ssl.create_default_context(cafile=cluster.certificate.ca)
         directory = cluster.directory / f"proxy-{secrets.token_hex(4)}"
         self.certificate = tls.issue(directory, key_identifiers=key_identifiers)
@@ -99,6 +100,11 @@ class Proxy:
     def __exit__(self, *_: object) -> None:
         self._closed.set()
         self._server.close()
+
+    def write_kubeconfig(self, path: Path, token: str = "") -> Path:
+        """One that leads through this proxy, by default as the administrator."""
+        token = token or self._cluster.admin_token
+        return self._cluster.write_kubeconfig(path, token, url=self.url, ca=self.certificate.ca)
 
     def refuse(
         self, status: int, *, retry_after: int | None = None, times: int | None = None, **match: Unpack[Match]
@@ -176,7 +182,7 @@ class Proxy:
             retry = {} if fault.retry_after is None else {"Retry-After": str(fault.retry_after)}
             body = json.dumps(_status(fault.status)).encode()
             return exchange.respond(fault.status, body, {"Content-Type": "application/json", **retry})
-        upstream = http.client.HTTPSConnection(LOOPBACK, self._port, context=self._upstream_tls)
+        upstream = http.client.HTTPSConnection(LOOPBACK, self._cluster.port, context=self._upstream_tls)
         with closing(upstream):
             try:
                 return self._forward(exchange, request, upstream)

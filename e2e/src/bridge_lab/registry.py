@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from bridge_lab import debian, tls
-from bridge_lab.client import Object
+from bridge_lab.client import Object, direct_session
 from bridge_lab.processes import LOOPBACK, Workspace, free_port
 from bridge_lab.repository import chart_metadata
 from bridge_lab.serving import Exchange, Server
@@ -57,8 +57,8 @@ class Registry:
             directory = self._workspace.directory
             self._certificate = tls.issue(directory)
             self.ca = self._certificate.ca
-            self._session = stack.enter_context(requests.Session())
-            self._session.trust_env, self._session.verify = False, str(self.ca)
+            self._session = stack.enter_context(direct_session())
+            self._session.verify = str(self.ca)
             (directory / "config.json").write_text(json.dumps(self._configure(stack)))
             self._log = directory / "registry.log"
             self._command: list[str | Path] = [program, "serve", directory / "config.json"]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from bridge_core.values import OrbitLink, chart_values
+from bridge_lab.client import Object
+from bridge_lab.cluster import MANAGER_ACCOUNT
 from bridge_lab.standin import gitlab
 from bridge_shared.api.gitlabcore import GitLabCoreSpec
 from bridge_shared.charts import render, values
@@ -14,7 +16,6 @@ from bridge_shared.kube.discovery import Capabilities
 
 RELEASE = "gl"
 NAMESPACE = "team"
-SERVICE_ACCOUNT = "gitlab-manager"
 CAPABILITIES = Capabilities(
     "v1.34.0",
     (
@@ -25,8 +26,6 @@ CAPABILITIES = Capabilities(
     ),
 )
 _POD_SPECS = ("spec.template.spec", "spec.jobTemplate.spec.template.spec")
-
-Object = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ async def render_spec(
 ) -> Render:
     """Needs `helm` on PATH."""
     given = chart_values(
-        spec, name=RELEASE, namespace=namespace, chart=chart, service_account=SERVICE_ACCOUNT, orbit=orbit
+        spec, name=RELEASE, namespace=namespace, chart=chart, service_account=MANAGER_ACCOUNT, orbit=orbit
     )
     objects = await render.render(
         chart, given, release=RELEASE, namespace=namespace, capabilities=capabilities

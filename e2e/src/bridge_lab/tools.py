@@ -5,6 +5,7 @@ import fcntl
 import functools
 import os
 import shutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -42,20 +43,30 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bridge"
 
 
+def installed(prefix: Path, install: Callable[[Path], object]) -> Path:
+    """`prefix`, which `install` fills on first use. Any number of processes may ask at once."""
+    complete = prefix / ".complete"
+    if complete.exists():
+        return prefix
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with prefix.with_name(f"{prefix.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted install left.
+            try:
+                install(prefix)
+            except Exception as error:
+                raise ToolError(f"Could not install {prefix.name}: {error}") from error
+            complete.touch()
+    return prefix
+
+
 @functools.cache
 def tool(name: str) -> Path:
-    """The path of a program in TOOLS. Any number of processes may ask at once."""
+    """The path of a program in TOOLS."""
     pin = TOOLS[name]
     prefix = cache_directory() / "tools" / f"{pin.package}-{pin.version}"
-    complete = prefix / ".complete"
-    if not complete.exists():
-        prefix.parent.mkdir(parents=True, exist_ok=True)
-        with prefix.with_name(f"{prefix.name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not complete.exists():
-                _install(pin, prefix)
-                complete.touch()
-    return prefix / "bin" / pin.program
+    return installed(prefix, functools.partial(_install, pin)) / "bin" / pin.program
 
 
 def _install(pin: Pin, prefix: Path) -> None:
@@ -71,10 +82,6 @@ def _install(pin: Pin, prefix: Path) -> None:
         )
         await rattler.install(records, prefix, cache_dir=packages / "packages", show_progress=False)
 
-    shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted install left.
-    try:
-        # On a thread, because the caller may already be inside an event loop.
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(asyncio.run, install()).result()
-    except Exception as error:
-        raise ToolError(f"Could not install {pin.package} {pin.version} from {CHANNEL}: {error}") from error
+    # On a thread, because the caller may already be inside an event loop.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(asyncio.run, install()).result()

@@ -50,8 +50,9 @@ def consistently(check: Callable[[], object], seconds: float = 2, *, what: str =
 
 
 def condition(obj: Mapping[str, Any] | None, type: str, status: str | None = None) -> dict[str, Any]:
-    """The object's condition of that type (and status, if given), or an empty dict."""
-    for found in ((obj or {}).get("status") or {}).get("conditions") or []:
+    """The condition of that type (and status, if given) in an object or its status, or an empty dict."""
+    obj = obj or {}
+    for found in (obj.get("status") or obj).get("conditions") or []:
         if found["type"] == type and status in (None, found["status"]):
             return dict(found)
     return {}

@@ -3,21 +3,16 @@ from contextlib import ExitStack
 import pytest
 
 from bridge_lab.addons import AddOns, prerequisites
-from bridge_lab.plugin import skip_or_fail
+from bridge_lab.plugin import enter_or_skip, skip_or_fail
 from bridge_lab.servers.clickhouse import ClickHouse
 from bridge_lab.servers.nats import Nats
 from bridge_lab.servers.postgresql import PostgreSQL
-from bridge_lab.tools import ToolError
 from bridge_shared.api.names import API_VERSION
 
 
 def served(server):
     with ExitStack() as stack:
-        try:
-            stack.enter_context(server)
-        except ToolError as error:
-            skip_or_fail(f"{type(server).__name__} cannot be run here: {error}")
-        yield server
+        yield enter_or_skip(stack, server)
 
 
 @pytest.fixture(scope="module")

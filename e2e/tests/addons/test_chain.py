@@ -4,10 +4,10 @@ import base64
 
 import pytest
 
-from bridge_lab import addons
+from bridge_lab import addons, manifests
 from bridge_lab.addons import AddOn
 from bridge_lab.audit import Records
-from bridge_lab.instance import Instance, latest, static
+from bridge_lab.instance import WEBSERVICE, Instance, latest, static
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import condition, consistently, eventually
 
@@ -45,13 +45,13 @@ def chain(api):
 
 def connected(core):
     return core.until(
-        lambda it: all(condition({"status": it}, type, "True") for type in ("OrbitConnected", "Ready")),
+        lambda it: all(condition(it, type, "True") for type in ("OrbitConnected", "Ready")),
         what="GitLab to be Ready and connected",
     )
 
 
 def webservice(core):
-    return core.api.get("Deployment", "gitlab-webservice-default")
+    return core.api.get("Deployment", WEBSERVICE)
 
 
 def generation(core):
@@ -122,7 +122,7 @@ def test_the_chain_converges_from_its_end_follows_an_upgrade_and_comes_apart(
 
 def test_gitlab_never_waits_for_the_orbit_and_follows_its_ca(api, controllers, kubelet):
     siphon, orbit = chain(api)
-    api.apply(addons.secret("company-ca", {"company.crt": addons.certificate("company.test")["ca.crt"]}))
+    api.apply(manifests.secret("company-ca", {"company.crt": addons.certificate("company.test")["ca.crt"]}))
     core = create_core(api, static("10.4.0"))
     core.set_values({"global": {"certificates": {"customCAs": [{"secret": "company-ca"}]}}})
     core.runs("10.4.0")
@@ -146,13 +146,13 @@ def test_gitlab_never_waits_for_the_orbit_and_follows_its_ca(api, controllers, k
 
     # A rotation is one rollout, and a private key that shares the file stays behind.
     before, renewed = generation(core), addons.certificate(addons.orbit_host(api.namespace))
-    api.apply(addons.secret("orbit-tls", renewed | {"ca.crt": renewed["tls.key"] + renewed["ca.crt"]}))
+    api.apply(manifests.secret("orbit-tls", renewed | {"ca.crt": renewed["tls.key"] + renewed["ca.crt"]}))
     eventually(lambda: generation(core) > before)
     connected(core)
     assert api.get("ConfigMap", "gitlab-operator-cas")["data"] == {"orbit-graph.crt": renewed["ca.crt"]}
     assert generation(core) == before + 1
 
-    api.apply(addons.secret("orbit-jwt", {"key": addons.jwt_key()}))
+    api.apply(manifests.secret("orbit-jwt", {"key": addons.jwt_key()}))
     eventually(lambda: generation(core) == before + 2)
 
     # An Orbit that loses its pods, goes and comes back restarts nothing.
@@ -168,7 +168,7 @@ def test_gitlab_never_waits_for_the_orbit_and_follows_its_ca(api, controllers, k
     consistently(lambda: generation(core) == before + 2, 1)
 
     core.edit(orbitRef=None)
-    core.until(lambda it: condition({"status": it}, "Ready", "True") and not it.get("managedCAs"))
+    core.until(lambda it: condition(it, "Ready", "True") and not it.get("managedCAs"))
     assert not condition(core.get(), "OrbitConnected")
     assert "gitlab-operator-cas" not in trusted(core) and "company-ca" in trusted(core)
     assert api.find("ConfigMap", "gitlab-operator-cas") is None

@@ -5,10 +5,11 @@ import time
 import pytest
 import yaml
 
-from bridge_lab import addons
+from bridge_lab import addons, manifests
 from bridge_lab.addons import AddOn
 from bridge_lab.standin.addons import definitions, tables_layer
 from bridge_lab.waiting import condition, consistently, eventually
+from bridge_shared.api import names
 from bridge_shared.charts.values import merge
 
 SLOT = "siphon_producer_main_slot"
@@ -25,16 +26,11 @@ def controllers(start_module_controller, lab):
 
 
 def generations(addon):
-    return {it["metadata"]["generation"] for it in addon.children("Deployment").values()}
+    return {it["metadata"]["generation"] for it in addon.children("Deployment")}
 
 
 def pod_spec(api, name):
     return api.get("Deployment", name)["spec"]["template"]["spec"]
-
-
-def repaired(api, name):
-    api.delete("ServiceAccount", name)
-    return eventually(lambda: api.find("ServiceAccount", name))
 
 
 def test_only_the_first_apply_waits_for_gitlab(api, gitlab):
@@ -60,7 +56,7 @@ def test_only_the_first_apply_waits_for_gitlab(api, gitlab):
     gitlab(available=False, gitlabVersion=None)
     siphon.shows("ReferencesReady", "False", "GitLabNotReady")
     siphon.ready(phase="Running", gitlabVersion="19.4.0")
-    assert repaired(api, f"{PRODUCER}-sa")
+    siphon.repairs("ServiceAccount", f"{PRODUCER}-sa")
     siphon.edit(sink={"database": "elsewhere"})
     siphon.ready(sink={"host": "clickhouse.invalid", "database": "elsewhere"})
     assert generations(siphon) == {2}
@@ -97,11 +93,7 @@ def test_a_moved_tag_rolls_the_pods_once_and_an_outage_changes_nothing(api, gitl
     lab.registry.down()
     try:
         assert "stay in use" in siphon.shows("TablesResolved", "False", "TablesFetchFailed")["message"]
-        api.delete("ConfigMap", "pipeline-siphon-tables")
-        assert set(eventually(lambda: api.find("ConfigMap", "pipeline-siphon-tables"))["data"]) == {
-            "a.yml",
-            "b.yml",
-        }
+        assert set(siphon.repairs("ConfigMap", "pipeline-siphon-tables")["data"]) == {"a.yml", "b.yml"}
         siphon.ready(phase="Running")
         gitlab(gitlabVersion="19.9.0")
         siphon.shows("Initialized", "False", "TablesFetchFailed", phase="Running", gitlabVersion="19.4.0")
@@ -123,17 +115,16 @@ def test_bad_inputs_are_named_and_a_version_can_come_from_a_config_map(api, gitl
     siphon.shows("Stalled", "True", "TablesImageInvalid")
     siphon.edit(tables={"image": None, "pullSecretRef": {"name": "pull"}})
     assert "Secret pull" in siphon.shows("Stalled", "True", "TablesFetchFailed")["message"]
-    api.apply(addons.secret("pull", {".dockerconfigjson": '{"auths": {}}'}))
+    api.apply(manifests.secret("pull", {".dockerconfigjson": '{"auths": {}}'}))
     siphon.edit(version=version)
     siphon.shows("Stalled", "True", "VersionUnresolved")
-    metadata = {"name": "versions", "labels": {"operator.gitlab.com/config-source": "true"}}
-    api.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"siphon": "9.9.9"}})
+    api.apply(manifests.config_source("ConfigMap", "versions", "9.9.9", key="siphon"))
     eventually(lambda: "9.9.9" in condition(siphon.get(), "Stalled")["message"])
     api.patch("ConfigMap", "versions", {"data": {"siphon": "2.0.0"}})
     siphon.ready(version="2.0.0")
     siphon.edit(chart={"values": {"unheardOf": True}})
     siphon.shows("Stalled", "True", "RenderFailed", phase="Failed")
-    assert repaired(api, f"{PRODUCER}-sa")
+    siphon.repairs("ServiceAccount", f"{PRODUCER}-sa")
 
 
 def test_a_slot_that_is_shared_stopped_or_left_behind_has_a_lasting_warning(api, gitlab):
@@ -171,9 +162,9 @@ def test_a_slot_that_is_shared_stopped_or_left_behind_has_a_lasting_warning(api,
 
 
 def test_an_orbit_waits_refuses_and_takes_nats_from_its_siphon(api, gitlab, kubelet, audit, controllers):
-    api.apply(addons.secret("nats-user", {"name": "cdc"}))
-    api.apply(addons.secret("nats-password", {"password": "stand-in-nats-password"}))
-    api.apply(addons.secret("nats-tls", addons.certificate("nats.test")))
+    api.apply(manifests.secret("nats-user", {"name": "cdc"}))
+    api.apply(manifests.secret("nats-password", {"password": "stand-in-nats-password"}))
+    api.apply(manifests.secret("nats-tls", addons.certificate("nats.test")))
     auth = {
         "usernameSecretRef": {"name": "nats-user", "key": "name"},
         "passwordSecretRef": {"name": "nats-password", "key": "password"},
@@ -210,7 +201,8 @@ def test_an_orbit_waits_refuses_and_takes_nats_from_its_siphon(api, gitlab, kube
     siphon.shows("Available", "False")
     orbit.shows("ReferencesReady", "False", "SiphonNotReady")
     orbit.ready(phase="Running")
-    assert repaired(api, "graph-orbit") and generations(orbit) == {1}
+    orbit.repairs("ServiceAccount", "graph-orbit")
+    assert generations(orbit) == {1}
 
 
 def test_the_endpoint_is_read_from_the_render_and_namesakes_keep_apart(
@@ -265,7 +257,7 @@ def test_a_failed_chart_test_uninstalls_a_first_install_and_rolls_back_a_change(
     eventually(lambda: not orbit.children("Deployment"))
 
     failing.lift()
-    api.patch("Orbit", orbit.name, {"metadata": {"annotations": {"operator.gitlab.com/retry": "1"}}})
+    orbit.annotate(names.RETRY, "1")
     orbit.shows("TestSuccess", "True")
     endpoint = orbit.ready()["grpcEndpoint"]
 

@@ -1,6 +1,5 @@
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 import yaml
@@ -9,11 +8,11 @@ from typer.testing import CliRunner
 from bridge_console.commands import CommandError
 from bridge_console.main import app
 from bridge_lab import addons as lab
+from bridge_lab.checkout import ROOT
 from bridge_shared.api.orbit import Orbit
 from bridge_shared.api.reasons import addons, checks, orbit, siphon
 from bridge_shared.api.siphon import Siphon
 
-ROOT = Path(__file__).parents[3]
 PAGES = {kind: (ROOT / f"docs/{kind.KIND.lower()}.md").read_text() for kind in (Siphon, Orbit)}
 
 

@@ -13,9 +13,9 @@ import yaml
 from typer.testing import CliRunner
 
 from bridge_console.main import app
-from bridge_lab import addons, tls
+from bridge_lab import addons, manifests, tls
 from bridge_lab.addons import AddOn
-from bridge_lab.processes import LOOPBACK, free_port
+from bridge_lab.processes import LOOPBACK, CommandError, free_port
 from bridge_lab.standin.addons import definitions
 from bridge_lab.waiting import condition, consistently, eventually
 from bridge_orbit.checks import Subject
@@ -118,16 +118,8 @@ class Site:
     @contextmanager
     def reading_the_slot(self):
         """What a producer does, as Siphon's own role."""
-        options = [
-            "--slot",
-            SLOT,
-            "--start",
-            "-f",
-            "/dev/null",
-            "--no-loop",
-            "--dbname",
-            "dbname='git\\'lab $$'",
-        ]
+        options = ["--slot", SLOT, "--start", "-f", "/dev/null", "--no-loop"]
+        options += ["--dbname", "dbname='git\\'lab $$'"]
         options += ["-o", "proto_version=1", "-o", "publication_names=siphon_producer_main"]
         env = self.postgresql.environment(DATABASE) | AS_SIPHON
         with subprocess.Popen([self.postgresql.programs / "pg_recvlogical", *options], env=env) as reader:
@@ -181,7 +173,7 @@ def test_the_printed_set_up_passes_every_check_and_can_be_run_again(site):
     assert site.problems() == {}
     site.sql(site.printed("siphon", "source"))  # With no password given, the role keeps its own.
     assert site.problems() == {}
-    with pytest.raises(RuntimeError, match=r"connect to the database of spec\.source\.database"):
+    with pytest.raises(CommandError, match=r"connect to the database of spec\.source\.database"):
         site.postgresql.psql(site.printed("siphon", "source"))
 
 
@@ -194,9 +186,9 @@ def test_the_printed_function_publishes_a_table_and_runs_nothing_else(site):
 
     assert call("public.events", 0) == call("public.events", 0) == "events_1"
     assert call("public.events", 1) == ""
-    with pytest.raises(RuntimeError, match="invalid name syntax"):
+    with pytest.raises(CommandError, match="invalid name syntax"):
         call("public.events; DROP TABLE namespaces", 0)
-    with pytest.raises(RuntimeError, match="permission denied for function"):
+    with pytest.raises(CommandError, match="permission denied for function"):
         site.sql(
             "SET ROLE other; SELECT siphon_alter_publication('siphon_producer_main', 'public.events', 0)"
         )
@@ -251,7 +243,7 @@ def test_server_settings_are_named_with_the_statements_that_mend_them(site):
 
 def test_wrong_logins_and_addresses_are_named_without_the_password(site):
     wrong = [
-        addons.secret(name, {"password": "not-the-password"}) for name in ("siphon-source", "siphon-sink")
+        manifests.secret(name, {"password": "not-the-password"}) for name in ("siphon-source", "siphon-sink")
     ]
     found = site.problems(
         secrets=wrong, queue={"url": f"nats://me:not-the-password@{LOOPBACK}:{free_port()}"}
@@ -280,11 +272,11 @@ def test_nats_needs_jetstream_room_for_large_rows_and_the_right_login(site, tmp_
 
     issued = tls.issue(tmp_path)
     files = {"ca_file": issued.ca, "cert_file": issued.certificate, "key_file": issued.key}
-    certificates = addons.secret("nats-tls", {it.name: it.read_text() for it in files.values()})
+    certificates = manifests.secret("nats-tls", {it.name: it.read_text() for it in files.values()})
     auth = {f"{key}SecretRef": {"name": "nats", "key": key} for key in ("username", "password")}
     secure = {"auth": auth, "tls": {"secretName": "nats-tls"}}
     right, wrong = (
-        addons.secret("nats", {"username": "siphon", "password": it}) for it in ("right", "wrong")
+        manifests.secret("nats", {"username": "siphon", "password": it}) for it in ("right", "wrong")
     )
     site.make_stream()
     try:
@@ -347,8 +339,8 @@ def test_an_orbit_needs_its_database_stream_key_and_certificate(site):
     site.clickhouse.query(fix_in(found["DatabaseMissing"]))
     assert site.orbit_problems(graph={"database": "new`graph"}) == {}
     bad = [
-        addons.secret("orbit-jwt", {"key": "c2hvcnQ="}),
-        addons.secret("orbit-tls", addons.certificate("a.test")),
+        manifests.secret("orbit-jwt", {"key": "c2hvcnQ="}),
+        manifests.secret("orbit-tls", addons.certificate("a.test")),
     ]
     assert list(site.orbit_problems(bad)) == ["JWTKeyInvalid", "CertificateInvalid"]
     try:
@@ -392,10 +384,8 @@ def test_the_controllers_report_checks_follow_rotation_and_leave_sql_that_drops_
         return start_controller(name, wait=False, **merge(lab.options, {"env": pace}))
 
     def generations(addon):
-        return {
-            name.split("-", 2)[2]: it["metadata"]["generation"]
-            for name, it in addon.children("Deployment").items()
-        }
+        found = (it["metadata"] for it in addon.children("Deployment"))
+        return {it["name"].split("-", 2)[2]: it["generation"] for it in found}
 
     controller, _ = start("gitlab-siphon-controller"), start("gitlab-orbit-controller")
     gitlab()
@@ -420,8 +410,8 @@ def test_the_controllers_report_checks_follow_rotation_and_leave_sql_that_drops_
 
     # A new label rolls nothing, and new content rolls those that use it, once.
     api.patch("Secret", "siphon-sink", {"metadata": {"labels": {"team": "data"}}})
-    api.apply(addons.secret("siphon-source", {"password": "a-password-that-the-server-lacks"}))
-    api.apply(addons.secret("orbit-tls", addons.certificate("elsewhere.test")))
+    api.apply(manifests.secret("siphon-source", {"password": "a-password-that-the-server-lacks"}))
+    api.apply(manifests.secret("orbit-tls", addons.certificate("elsewhere.test")))
     siphon.shows("PrerequisitesMet", "False", "PostgreSQLUnreachable")
     siphon.shows("DataFlowing", "Unknown")
     assert (

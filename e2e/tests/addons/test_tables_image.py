@@ -1,16 +1,14 @@
 """Table definitions out of a real registry."""
 
 import gzip
-from contextlib import ExitStack
 
 import pytest
 import zstandard
 
-from bridge_lab.plugin import skip_or_fail
+from bridge_lab.plugin import enter_or_skip
 from bridge_lab.registry import OCI_MANIFEST, Registry
 from bridge_lab.serving import Server
 from bridge_lab.standin.addons import tables_layer
-from bridge_lab.tools import ToolError
 from bridge_shared.charts.reference import Reference, docker_credentials
 from bridge_shared.charts.registry import RegistryClient
 from bridge_shared.charts.transport import Credentials
@@ -32,18 +30,14 @@ def registry(lab):
 
 
 @pytest.mark.parametrize("auth", ["htpasswd", "token", "public-token"])
-async def test_the_pull_secret_answers_the_challenge(auth):
-    with ExitStack() as stack:
-        try:
-            registry = stack.enter_context(Registry(auth, secure=True))
-        except ToolError as error:
-            skip_or_fail(str(error))
-        registry.push_image("tables", "v1", [tables_layer(FILES)])
-        image = f"{registry.host}/tables:v1"
-        right = docker_credentials(registry.docker_config(), Reference.parse(image))
-        assert (await pulled(image, None if auth == "public-token" else right, registry.ca)).files == FILES
-        with pytest.raises(TransientError, match=r"401.*pullSecretRef"):
-            await pulled(image, Credentials("lab", "wrong"), registry.ca)
+async def test_the_pull_secret_answers_the_challenge(stack, auth):
+    registry = enter_or_skip(stack, Registry(auth, secure=True))
+    registry.push_image("tables", "v1", [tables_layer(FILES)])
+    image = f"{registry.host}/tables:v1"
+    right = docker_credentials(registry.docker_config(), Reference.parse(image))
+    assert (await pulled(image, None if auth == "public-token" else right, registry.ca)).files == FILES
+    with pytest.raises(TransientError, match=r"401.*pullSecretRef"):
+        await pulled(image, Credentials("lab", "wrong"), registry.ca)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,12 @@
-import json
-
 import pytest
 from typer.testing import CliRunner
 
 from bridge_console.commands import CommandError
 from bridge_console.main import app
 from bridge_lab import adoption, predecessors
+from bridge_lab.audit import ADMIN
 from bridge_lab.instance import Instance
+from bridge_lab.manifests import config_map
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import eventually
 from bridge_shared.charts.values import merge, nest
@@ -39,8 +39,7 @@ def old_crd(cluster):
     api = cluster.api.within(cluster.create_namespace())
     owner = {"apiVersion": "apps.gitlab.com/v1beta1", "kind": "GitLab"}
     uid = api.create(owner | {"metadata": {"name": "probe"}})["metadata"]["uid"]
-    child = {"name": "child", "ownerReferences": [owner | {"name": "probe", "uid": uid}]}
-    api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": child})
+    api.create(config_map("child", ownerReferences=[owner | {"name": "probe", "uid": uid}]))
     api.delete("GitLab", "probe", propagation="Foreground")
     eventually(lambda: api.find("GitLab", "probe") is None and api.find("ConfigMap", "child") is None, 120)
 
@@ -83,7 +82,7 @@ class Estate:
         return result.output
 
     def writes_since(self, mark):
-        writes = self.cluster.audit.since(mark).writes(user="lab:admin")
+        writes = self.cluster.audit.since(mark).writes(user=ADMIN)
         return [(it.verb, it.resource, it.name) for it in writes]
 
     def refusal(self, *flags, **options):
@@ -112,7 +111,5 @@ def _chart_source(charts, monkeypatch):
 
 
 @pytest.fixture
-def proxied(cluster, proxy, tmp_path):
-    """The administrator's kubeconfig, through the proxy."""
-    token = json.loads(cluster.kubeconfig.read_text())["users"][0]["user"]["token"]
-    return cluster.write_kubeconfig(tmp_path / "kubeconfig", token, url=proxy.url, ca=proxy.certificate.ca)
+def proxied(proxy, tmp_path):
+    return proxy.write_kubeconfig(tmp_path / "kubeconfig")

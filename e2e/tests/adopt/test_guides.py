@@ -2,20 +2,19 @@
 
 import re
 import shlex
-import sysconfig
-from pathlib import Path
 
 import pyrage
 import pytest
 import yaml
 
 from bridge_lab import predecessors
+from bridge_lab.checkout import ROOT, SCRIPTS
 from bridge_lab.instance import Instance, latest
 from bridge_lab.standin import gitlab
 from bridge_lab.tools import tool
 from bridge_lab.waiting import eventually
 
-GUIDE = Path(__file__).parents[3] / "docs" / "restore.md"
+GUIDE = ROOT / "docs/restore.md"
 
 
 @pytest.mark.soak
@@ -35,13 +34,12 @@ def test_an_adopted_instance_is_restored_at_its_version_and_then_upgrades(
     (tmp_path / "key.txt").write_text(f"{identity}\n")
     new = cluster.api.within(cluster.create_namespace())
     request.addfinalizer(lambda: new.delete("Namespace", new.namespace))
-    for secret in gitlab.prerequisites(new.namespace):
-        new.apply(secret)
+    gitlab.apply_prerequisites(new)
 
     def run(script, api):
         script = script.replace("-n gitlab", f"-n {api.namespace}")
         script = script.replace("$(age-keygen -y key.txt)", str(identity.to_public()))
-        path = shlex.quote(f"{tool('kubectl').parent}:{sysconfig.get_path('scripts')}")
+        path = shlex.quote(f"{tool('kubectl').parent}:{SCRIPTS}")
         return cluster.run("bash", "-eo", "pipefail", "-c", f"PATH={path}:$PATH; cd {tmp_path}\n{script}")
 
     export, *restore, release = re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL)

@@ -102,8 +102,7 @@ def test_records_in_config_maps_are_put_aside_and_back(estate, api, cluster):
     values = merge(
         predecessors.VALUES, nest({"shared-secrets.enabled": False, "gitlab.migrations.enabled": False})
     )
-    for secret in gitlab.prerequisites(api.namespace):
-        api.apply(secret)
+    gitlab.apply_prerequisites(api)
     helm("install", "gitlab", estate.chart(), "-f-", stdin=json.dumps(values))
     estate.adopt("--from", "helm", "--yes")
     assert helm("list", "--short") == ""

@@ -1,14 +1,15 @@
 """Each refusal names its cause and writes nothing. They share one release, and no controller runs."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 import yaml
 
-from bridge_lab import predecessors
 from bridge_lab.client import ApiError
-from bridge_lab.cluster import CommandError as HelmError
+from bridge_lab.foreign_crds import standin_crd
+from bridge_lab.instance import WEBSERVICE
+from bridge_lab.manifests import autoscaler, config_map, secret, workload
+from bridge_lab.processes import CommandError as HelmError
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import eventually
 from bridge_shared.api import names
@@ -16,25 +17,14 @@ from bridge_shared.release.record import SECRET_TYPE, Record, encode, record_nam
 
 HELM = ("--from", "helm", "--yes")
 V1BETA1 = ("--from", "v1beta1", "--yes")
-WEBSERVICE = "gitlab-webservice-default"
 NO_HOOKS = {"shared-secrets.enabled": False}
-
-
-def standin_crd(group, version, kind):
-    crd = predecessors.OLD_CRD
-    spec = {"group": group, "names": {"kind": kind, "plural": f"{kind.lower()}s"}}
-    versions = [crd["spec"]["versions"][0] | {"name": version, "subresources": {}}]
-    return crd | {
-        "metadata": {"name": f"{kind.lower()}s.{group}"},
-        "spec": crd["spec"] | spec | {"versions": versions},
-    }
 
 
 @pytest.fixture(scope="module")
 def gitops_crds(cluster):
     crds = [
-        standin_crd("helm.toolkit.fluxcd.io", "v2", "HelmRelease"),
-        standin_crd("argoproj.io", "v1alpha1", "Application"),
+        standin_crd("helm.toolkit.fluxcd.io", "HelmRelease", ["v2"]),
+        standin_crd("argoproj.io", "Application", ["v1alpha1"]),
     ]
     cluster.install_crds(crds)
     yield
@@ -49,26 +39,18 @@ def shared(estate_at, cluster, module_namespace):
 
 
 @pytest.fixture
-def put():
+def put(stack):
     """`put(api, obj)` creates an object for the length of the test."""
-    with ExitStack() as stack:
 
-        def create(api, obj):
-            stack.callback(api.delete, obj["kind"], obj["metadata"]["name"], missing_ok=True)
-            return api.create(obj)
+    def create(api, obj):
+        stack.callback(api.delete, obj["kind"], obj["metadata"]["name"], missing_ok=True)
+        return api.create(obj)
 
-        yield create
+    return create
 
 
 def job(name, app):
-    pod = {"restartPolicy": "Never", "containers": [{"name": "work", "image": "stand-in.invalid/work"}]}
-    template = {"metadata": {"labels": {"app": app, "release": "gitlab"}}, "spec": pod}
-    return {
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"name": name},
-        "spec": {"template": template},
-    }
+    return workload("Job", name, labels={"app": app, "release": "gitlab"})
 
 
 def test_no_answer_and_a_no_change_nothing(shared):
@@ -91,14 +73,13 @@ def test_running_work(shared, kubelet, put, app, work):
 
 
 def test_wait_goes_on_once_the_work_has_ended(shared, kubelet, proxy, proxied, put):
-    polls = []
-    proxy.hang(
-        where=lambda request: request.resource == "jobs" and not request.name and polls.append(request)
-    )
+    def polls():
+        return sum((it.verb, it.resource) == ("list", "jobs") for it in proxy.requests)
+
     with ThreadPoolExecutor(1) as pool, kubelet.hold(shared.api.namespace, name="running") as held:
         put(shared.api, job("running", "toolbox"))
         run = pool.submit(shared.adopt, *HELM, "--wait", "--dry-run", kubeconfig=proxied)
-        eventually(lambda: len(polls) > 1 or run.done())
+        eventually(lambda: polls() > 1 or run.done())
         assert not run.done()
         held.lift()
         said = run.result(120)
@@ -122,10 +103,8 @@ def test_flux_until_it_is_suspended(shared, put, request):
 def test_argo_cd_that_syncs_by_itself(shared, put):
     listed = {"group": "apps", "kind": "Deployment", "namespace": shared.api.namespace, "name": WEBSERVICE}
     application = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": "git"}}
-    put(
-        shared.api,
-        application | {"spec": {"syncPolicy": {"automated": {}}}, "status": {"resources": [listed]}},
-    )
+    put(shared.api, application | {"spec": {"syncPolicy": {"automated": {}}}})
+    shared.api.patch("Application", "git", {"status": {"resources": [listed]}}, subresource="status")
     assert "Argo CD's Application git would undo this" in shared.refusal(*HELM)
 
 
@@ -134,13 +113,7 @@ def test_a_count_that_the_values_would_reset_unless_an_autoscaler_has_set_it(sha
     request.addfinalizer(lambda: api.patch("StatefulSet", "gitlab-gitaly", {"spec": {"replicas": 1}}))
     api.patch("StatefulSet", "gitlab-gitaly", {"spec": {"replicas": 2}}, subresource="scale")
     assert "StatefulSet gitlab-gitaly would be scaled from 2 to 1" in shared.refusal(*HELM)
-    target = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "gitlab-gitaly"}
-    autoscaler = {
-        "apiVersion": "autoscaling/v2",
-        "kind": "HorizontalPodAutoscaler",
-        "metadata": {"name": "own"},
-    }
-    put(api, autoscaler | {"spec": {"scaleTargetRef": target, "maxReplicas": 3}})
+    put(api, autoscaler("gitlab-gitaly", "StatefulSet"))
     assert "Changes: none" in shared.adopt(*HELM, "--dry-run")
 
 
@@ -148,7 +121,7 @@ def test_a_gitlabcore_that_would_disturb_what_runs(shared, put):
     api = shared.api
     resource = yaml.safe_load(shared.adopt("--from", "helm", "-o", "yaml"))
     resource["spec"]["version"]["version"] = "10.2.0"
-    stranger = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "someone-elses"}}
+    stranger = config_map("someone-elses")
     resource["spec"]["chart"]["values"]["extraObjects"] = [stranger]
     resource["spec"]["chart"]["values"]["gitlab"] = {
         "gitaly": {"persistence": {"size": "1Ti"}},
@@ -164,18 +137,13 @@ def test_a_gitlabcore_that_would_disturb_what_runs(shared, put):
 
 
 def test_the_record_of_another_version(shared, put):
-    metadata = {"name": record_name("GitLabCore", "gitlab")}
     data = encode(Record(version="10.4.0"))
-    put(
-        shared.api,
-        {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": SECRET_TYPE, "data": data},
-    )
+    put(shared.api, secret(record_name("GitLabCore", "gitlab")) | {"type": SECRET_TYPE, "data": data})
     assert "left a record of chart 10.4.0, and 10.3.0 is running" in shared.refusal(*HELM)
 
 
 def test_a_journal_of_a_newer_format(shared, put):
-    metadata = {"name": "gitlab.gitlabcore.adoption"}
-    put(shared.api, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"format": "2"}})
+    put(shared.api, config_map("gitlab.gitlabcore.adoption", {"format": "2"}))
     assert "has format 2" in shared.refusal(*HELM)
 
 

@@ -5,15 +5,15 @@ import yaml
 
 from bridge_lab import predecessors
 from bridge_lab.adoption import section
-from bridge_lab.cluster import CommandError as HelmError
-from bridge_lab.instance import milestones, static
+from bridge_lab.instance import WEBSERVICE, milestones, static
+from bridge_lab.manifests import secret
+from bridge_lab.processes import CommandError as HelmError
 from bridge_lab.waiting import eventually
 from bridge_shared.api import names
 from bridge_shared.charts.values import nest
 
 pytestmark = pytest.mark.usefixtures("controller")
 
-WEBSERVICE = "gitlab-webservice-default"
 TO_DROP = {"gitlab.webservice.extraEnv.DROP_ME": "1", "gitlab.webservice.nodeSelector.disk": "any"}
 
 
@@ -43,8 +43,8 @@ def assert_first_hop_waits_for_batched_migrations(estate, kubelet, audit, contro
 
 
 @pytest.mark.parametrize("program", ["helm3", "helm"])
-def test_a_helm_release_moves_in_untouched_and_then_upgrades(
-    estate, api, kubelet, audit, controller, program
+def test_a_helm_release_moves_in_untouched_and_helm_can_no_longer_touch_it(
+    estate, api, audit, controller, program
 ):
     node_port = {"gitlab.webservice.service.type": "NodePort"}
     estate.install("helm", TO_DROP | node_port, program=program, small=False)
@@ -91,14 +91,13 @@ def test_an_adopted_release_upgrades_and_then_cannot_go_back(estate, kubelet, au
 
 @pytest.mark.usefixtures("old_crd")
 def test_a_v1beta1_gitlab_moves_in_untouched_and_then_upgrades(estate, api, kubelet, audit, controller):
-    before = estate.install("v1beta1", TO_DROP | {"shared-secrets.provider": "job"})
+    estate.install("v1beta1", TO_DROP | {"shared-secrets.provider": "job"})
     old = api.get("GitLab", "gitlab")
     reference = {key: old[key] for key in ("apiVersion", "kind")} | {
         "name": "gitlab",
         "uid": old["metadata"]["uid"],
     }
-    unrendered = {"name": "made-by-the-operator", "ownerReferences": [reference]}
-    api.create({"apiVersion": "v1", "kind": "Secret", "metadata": unrendered, "stringData": {"key": "value"}})
+    api.create(secret("made-by-the-operator", {"key": "value"}, ownerReferences=[reference]))
     before, mark = estate.snapshot(), audit.mark()
 
     preview = estate.adopt("--from", "v1beta1", "--yes")

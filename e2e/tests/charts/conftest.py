@@ -1,18 +1,16 @@
 import asyncio
-import io
 import os
-import tarfile
 import time
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack
 from itertools import count
 
 import pytest
 
-from bridge_lab.plugin import skip_or_fail
+from bridge_lab.plugin import enter_or_skip
 from bridge_lab.registry import Registry
-from bridge_lab.repository import Repository
 from bridge_lab.serving import Server
-from bridge_lab.tools import ToolError, tool
+from bridge_lab.standin.packaging import write_archive
+from bridge_lab.tools import tool
 from bridge_shared.charts.settings import ChartSettings
 from bridge_shared.charts.store import ChartStore
 
@@ -30,15 +28,8 @@ def package(tmp_path):
     numbers = count()
 
     def package(version="1.0.0", files=None, name="gitlab"):
-        path = tmp_path / f"package-{next(numbers)}" / f"{name}-{version}.tgz"
-        path.parent.mkdir()
         files = {"Chart.yaml": f"apiVersion: v2\nname: {name}\nversion: {version}", **(files or {})}
-        with tarfile.open(path, "w:gz") as archive:
-            for file, text in files.items():
-                info = tarfile.TarInfo(f"{name}/{file}")
-                info.size = len(text.encode())
-                archive.addfile(info, io.BytesIO(text.encode()))
-        return path
+        return write_archive(name, version, files, tmp_path / f"package-{next(numbers)}")
 
     return package
 
@@ -67,17 +58,6 @@ async def open_store(tmp_path, bundled):
 
 
 @pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
-def repository(stack):
-    return stack.enter_context(Repository())
-
-
-@pytest.fixture
 def serve(stack):
     """Starts a stand-in server, for answers that a sound repository or registry never gives."""
 
@@ -91,13 +71,7 @@ def serve(stack):
 
 @pytest.fixture
 def start_registry(stack):
-    def start_registry(*auth, **options):
-        try:
-            return stack.enter_context(Registry(*auth, **options))
-        except ToolError as error:
-            skip_or_fail(str(error))
-
-    return start_registry
+    return lambda *auth, **options: enter_or_skip(stack, Registry(*auth, **options))
 
 
 @pytest.fixture

@@ -1,14 +1,11 @@
 import os
 import select
 import socket
-from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
 from yarl import URL
 
-from bridge_lab import tls
+from bridge_lab import addons, tls
 from bridge_lab.repository import Repository
 from bridge_lab.serving import Exchange
 from bridge_shared.charts.transport import proxy_for
@@ -18,10 +15,8 @@ HOST = "charts.localhost"  # Loopback too, but not one of the names that bypass 
 
 def self_signed(directory):
     files = tls.ServerCertificate(directory / "tls.crt", directory / "tls.crt", directory / "tls.key")
-    key, name, now = tls.write_key(files.key), x509.Name.from_rfc4514_string(f"CN={HOST}"), datetime.now(UTC)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST)]), critical=False)
-    files.certificate.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
+    for name, pem in addons.certificate(HOST).items():
+        (directory / name).write_text(pem)
     return files
 
 

@@ -4,10 +4,8 @@ import json
 import shlex
 import signal
 import subprocess
-import sysconfig
 import tarfile
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 import yaml
@@ -15,21 +13,17 @@ from typer.testing import CliRunner
 
 from bridge_console.commands import CommandError
 from bridge_console.main import app
-from bridge_lab.instance import Instance, static
+from bridge_lab.checkout import SCRIPTS, sample
+from bridge_lab.instance import LEAN, Instance, static
 from bridge_lab.leaks import LeakCheck
+from bridge_lab.manifests import config_source, workload
 from bridge_lab.standin import gitlab
 from bridge_lab.tools import tool
 from bridge_lab.waiting import eventually
 from bridge_shared.api import names
 from bridge_shared.charts.values import nest
 
-SCRIPTS = Path(sysconfig.get_path("scripts"))
-OFF = {"enabled": False}
-LEAN = {
-    "components": {"kas": OFF, "gitlabExporter": OFF, "gitlabShell": OFF},
-    "upgrade": {"skipBatchedMigrationCheck": True},
-}
-PASSWORD = "stand-in-postgresql-password"
+PASSWORD = gitlab.POSTGRESQL_PASSWORD
 LOG = f"== AddIndex: migrating\nconnecting with {PASSWORD}\n[red]PG::Error[/red] \x1b]0;title\x07 gone\n"
 
 
@@ -43,11 +37,9 @@ def controller(start_module_controller, module_repository, tmp_path_factory):
 @pytest.fixture
 def install(api, kubelet, controller):
     def create(values=None, **spec):
-        kubelet.assume_present(api.namespace, "gitlab-*")
-        rails = {"metadata": {"name": "gitlab-rails-secret"}, "stringData": {"secrets.yml": "production: {}"}}
-        api.apply({"apiVersion": "v1", "kind": "Secret"} | rails)
-        values = nest({"shared-secrets": OFF, "upgradeCheck": OFF} | (values or {}))
-        instance = Instance(api).create(static("10.1.0"), values=values, **LEAN, **spec)
+        values = nest({"shared-secrets.enabled": False, "upgradeCheck.enabled": False} | (values or {}))
+        instance = Instance(api).assume_generated_secrets(kubelet)
+        instance.create(static("10.1.0"), values=values, **LEAN, **spec)
         instance.runs("10.1.0")
         return instance
 
@@ -57,10 +49,7 @@ def install(api, kubelet, controller):
 @pytest.fixture
 def kubeconfig(cluster, namespace, tmp_path):
     """The administrator's, with the test's namespace as that of its context."""
-    config = yaml.safe_load(cluster.kubeconfig.read_text())
-    config["contexts"][0]["context"]["namespace"] = namespace
-    (path := tmp_path / "kubeconfig").write_text(json.dumps(config))
-    return path
+    return cluster.write_kubeconfig(tmp_path / "kubeconfig", cluster.admin_token, namespace=namespace)
 
 
 @pytest.fixture
@@ -91,20 +80,6 @@ def running(kubeconfig, tmp_path):
             process.wait()
 
     return start
-
-
-def identity(cluster, api, path, resources):
-    """A kubeconfig that may only read these resources."""
-    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "reader"}}
-    api.apply(
-        rbac
-        | {"kind": "Role", "rules": [{"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list"]}]}
-    )
-    subjects = [{"kind": "ServiceAccount", "name": "default"}]
-    api.apply(
-        rbac | {"kind": "RoleBinding", "roleRef": {"kind": "Role", "name": "reader"}, "subjects": subjects}
-    )
-    return cluster.write_kubeconfig(path, cluster.token("default", api.namespace), namespace=api.namespace)
 
 
 def unpacked(path):
@@ -179,15 +154,11 @@ def test_following_the_advice_takes_an_upgrade_through_a_hold_and_a_failure(
 
 
 def test_a_report_has_the_evidence_and_no_secret(install, bridge, api, kubelet, cluster, tmp_path):
-    metadata = {"name": "private", "labels": {names.CONFIG_SOURCE: "true"}}
-    private = {"values.yaml": "global: {extraEnv: {MOTTO: words-from-a-secret}}"}
-    api.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": private})
+    api.apply(config_source("Secret", "private", "global: {extraEnv: {MOTTO: words-from-a-secret}}"))
     lines = [{"resource": f"GitLabCore/{it}/gitlab", "message": it} for it in (api.namespace, "other-team")]
     log = "".join(f"{json.dumps(line)}\n" for line in lines)
     kubelet.succeed(api.namespace, name="controller", log=log)
-    labelled = {"name": "controller", "labels": {"app.kubernetes.io/part-of": "bridge"}}
-    containers = [{"name": "controller", "image": "stand-in.invalid/controller"}]
-    api.create({"apiVersion": "v1", "kind": "Pod", "metadata": labelled, "spec": {"containers": containers}})
+    api.create(workload("Pod", "controller", labels={"app.kubernetes.io/part-of": "bridge"}))
     sources = {"valuesFrom": [{"kind": "Secret", "name": "private"}]}
     instance = install({"global.extraEnv.INLINE": "typed-into-the-spec"}, chart=sources)
     kubelet.fail(api.namespace, name="-pre-", log=f"{LOG}words-from-a-secret\n")
@@ -210,7 +181,9 @@ def test_a_report_has_the_evidence_and_no_secret(install, bridge, api, kubelet, 
     with pytest.raises(CommandError, match="was not written: File exists"):
         bridge(f"report -o {tmp_path}/report.tgz")
 
-    reader = identity(cluster, api, tmp_path / "reader", ["gitlabcores", "jobs", "pods", "pods/log"])
+    reader = cluster.reader_kubeconfig(
+        tmp_path / "reader", api.namespace, "gitlabcores", "jobs", "pods", "pods/log"
+    )
     assert "so there are none" in bridge(f"report -o {tmp_path}/less.tgz", reader)
     assert not any(name.startswith("logs/") for name in unpacked(tmp_path / "less.tgz"))
     shown = bridge("status gitlab", reader)
@@ -223,8 +196,7 @@ def test_a_report_has_the_evidence_and_no_secret(install, bridge, api, kubelet, 
 
 def test_every_kind_is_found_by_its_name_and_shown_with_its_instance(api, bridge, cluster, kubeconfig):
     assert "There is no instance" in bridge("status")
-    samples = Path(__file__).parents[3] / "deploy" / "samples"
-    siphon, orbit = (yaml.safe_load((samples / f"{it}.yaml").read_text()) for it in ("siphon", "orbit"))
+    siphon, orbit = sample("Siphon"), sample("Orbit")
     api.create(siphon | {"metadata": {"name": "feed"}})
     orbit["spec"]["siphonRef"]["name"] = "feed"
     api.create(orbit | {"metadata": {"name": "graph"}})

@@ -10,25 +10,20 @@ from typer.testing import CliRunner
 
 from bridge_console.commands import CommandError
 from bridge_console.main import app
-from bridge_lab import addons
+from bridge_lab import addons, manifests
 from bridge_lab.audit import ADMIN
-from bridge_lab.instance import Instance, latest, static
+from bridge_lab.instance import LEAN, NO_MIGRATIONS, Instance, latest, static
+from bridge_lab.manifests import config_source
 from bridge_lab.processes import LOOPBACK, free_port
 from bridge_lab.standin import addons as standin
 from bridge_lab.standin import gitlab
-from bridge_lab.tools import tool
 from bridge_lab.waiting import eventually
 from bridge_shared.api import names
 from bridge_shared.charts.values import merge, nest
 from bridge_shared.release import pods
 
-OFF = {"enabled": False}
-LEAN = {
-    "components": {"kas": OFF, "gitlabExporter": OFF, "gitlabShell": OFF},
-    "upgrade": {"skipBatchedMigrationCheck": True},
-    "chart": {"values": {"shared-secrets": OFF}},
-}
-NO_JOBS = {"chart": {"values": nest({"gitlab.migrations": OFF, "upgradeCheck": OFF})}}
+NO_HOOK_SECRETS = {"chart": {"values": nest({"shared-secrets.enabled": False})}}
+NO_JOBS = {"chart": {"values": nest(NO_MIGRATIONS | {"upgradeCheck.enabled": False})}}
 KINDS = (
     "ConfigMap",
     "Deployment",
@@ -60,9 +55,8 @@ def controller(charts, start_module_controller):
 
 
 @pytest.fixture
-def plan(charts, tmp_path, monkeypatch):
+def plan(charts, helm_on_path, tmp_path, monkeypatch):
     """Plans the documents. With no kubeconfig among the options, there is no cluster."""
-    monkeypatch.setenv("PATH", str(tool("helm").parent), prepend=os.pathsep)
     for name, value in {
         "KUBECONFIG": tmp_path / "absent",
         "XDG_CACHE_HOME": tmp_path,
@@ -163,15 +157,13 @@ class Site:
 
 @pytest.fixture
 def site(api, cluster, audit, kubelet, controller, plan):
-    kubelet.assume_present(api.namespace, "gitlab-*")
-    rails = {"metadata": {"name": "gitlab-rails-secret"}, "stringData": {"secrets.yml": "production: {}"}}
-    for secret in (*gitlab.prerequisites(api.namespace), {"apiVersion": "v1", "kind": "Secret"} | rails):
-        api.apply(secret)
+    gitlab.apply_prerequisites(api)
+    Instance(api).assume_generated_secrets(kubelet)
     return Site(api, cluster, audit, controller, plan)
 
 
 def core(version, *more):
-    spec = merge(gitlab.minimal_spec(version), LEAN, *more)
+    spec = merge(gitlab.minimal_spec(version), LEAN, NO_HOOK_SECRETS, *more)
     return {
         "apiVersion": names.API_VERSION,
         "kind": "GitLabCore",
@@ -182,16 +174,6 @@ def core(version, *more):
 
 def values(flat):
     return {"chart": {"values": nest(flat)}}
-
-
-def source(kind, name, key, text):
-    metadata = {"name": name, "labels": {names.CONFIG_SOURCE: "true"}}
-    return {
-        "apiVersion": "v1",
-        "kind": kind,
-        "metadata": metadata,
-        "stringData" if kind == "Secret" else "data": {key: text},
-    }
 
 
 def effects(plan, effect):
@@ -223,7 +205,7 @@ def test_what_plan_predicts_is_what_then_happens(site):
     assert [it["version"] for it in upgrade["charts"]] == ["10.2.3", "10.3.0"]
     assert Counter(tasks(upgrade, "Restarts"))["gitlab-webservice-default"] == 4
 
-    rotated = gitlab.prerequisites(site.api.namespace)[1] | {"stringData": {"password": "another-password"}}
+    rotated = manifests.secret("redis", {"password": "another-password"})
     restarts = Counter(tasks(site.plan(following, rotated), "Restarts"))
     assert restarts
     site.merge(rotated)
@@ -253,14 +235,7 @@ def test_what_would_be_refused_is_named_with_the_controllers_reason(site, cluste
     assert predicted == [{"reason": stalled["reason"], "message": stalled["message"]}]
 
     site.instance.annotate(names.HOLD_UPGRADES, "true")
-    rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}
-    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "reader"}}
-    site.api.apply(rbac | {"kind": "Role", "rules": [rule]})
-    subjects = [{"kind": "ServiceAccount", "name": "default"}]
-    site.api.apply(
-        rbac | {"kind": "RoleBinding", "roleRef": {"kind": "Role", "name": "reader"}, "subjects": subjects}
-    )
-    reader = cluster.write_kubeconfig(tmp_path / "reader", cluster.token("default", site.api.namespace))
+    reader = cluster.reader_kubeconfig(tmp_path / "reader", site.api.namespace, "*")
     shown = site.plan(core(static("10.3.0"), NO_JOBS), kubeconfig=reader, text=True)
     assert "The server did not dry-run the objects" in shown
     assert "Upgrades are held" in shown
@@ -269,9 +244,8 @@ def test_what_would_be_refused_is_named_with_the_controllers_reason(site, cluste
 
 def test_no_old_or_new_value_of_a_secret_is_shown(site):
     def secret(word):
-        return source(
-            "Secret", "private", "values.yaml", f"extra: {{notes: {{line: 'say {word}', word: {word}}}}}"
-        )
+        notes = f"extra: {{notes: {{line: 'say {word}', word: {word}}}}}"
+        return config_source("Secret", "private", notes)
 
     resource = core(
         static("10.2.0"), NO_JOBS, {"chart": {"valuesFrom": [{"kind": "Secret", "name": "private"}]}}
@@ -297,7 +271,7 @@ def test_no_old_or_new_value_of_a_secret_is_shown(site):
 def test_with_no_cluster_it_renders_and_lists_the_path_for_a_mirror(plan):
     reference = {"type": "Static", "versionRef": {"kind": "ConfigMap", "name": "pin", "key": "version"}}
     other = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "gitlab"}}
-    documents = [other, core(reference), source("ConfigMap", "pin", "version", "10.3.0\n")]
+    documents = [other, core(reference), config_source("ConfigMap", "pin", "10.3.0\n", "version")]
 
     shown = plan(documents, "--diff", "all", text=True)
     assert "Install 10.3.0 (GitLab 19.3.0)" in shown

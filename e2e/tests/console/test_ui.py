@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from bridge_console.web.server import in_background
 from bridge_lab import addons
-from bridge_lab.instance import Instance, static
+from bridge_lab.instance import LEAN, Instance, static
 from bridge_lab.plugin import skip_or_fail
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import eventually
@@ -26,7 +26,6 @@ OFFLINE = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-SMALL = {name: {"enabled": False} for name in ("kas", "gitlabExporter", "gitlabShell")}
 MARKUP = '<img src="/x" onerror="document.title=1"><b>bold</b>'
 
 
@@ -111,8 +110,7 @@ def health(page):
 
 
 def test_an_instance_is_created_by_form_and_deleted_as_previewed(page, link, controller, api, namespace):
-    for secret in gitlab.prerequisites(namespace):
-        api.apply(secret)
+    gitlab.apply_prerequisites(api)
     visit(page, link, f"/?namespace={namespace}")
     expect(page.get_by_text("No instances yet")).to_be_visible()
     assert "token" not in page.url
@@ -168,7 +166,7 @@ def test_an_instance_is_created_by_form_and_deleted_as_previewed(page, link, con
 def test_an_upgrade_is_watched_through_a_rejection_a_hold_a_failure_and_a_retry(
     page, link, controller, api, namespace, kubelet, module_repository, tmp_path
 ):
-    instance = Instance(api).create({"type": "Patch", "minor": "10.1"}, components=SMALL)
+    instance = Instance(api).create({"type": "Patch", "minor": "10.1"}, components=LEAN["components"])
     visit(page, link, f"/gitlabs/{namespace}/gitlab")
     page.evaluate("window.neverReloaded = true")
     fleet = page.context.new_page()
@@ -310,15 +308,7 @@ def leaves(value, path):
 def test_a_read_only_identity_sees_its_namespace_and_can_only_draft(
     page, cluster, idle, namespace, module_repository, tmp_path
 ):
-    for arguments in (
-        "serviceaccount reader",
-        "role reader --verb=get,list --resource=gitlabcores",
-        f"rolebinding reader --role=reader --serviceaccount={namespace}:reader",
-    ):
-        cluster.kubectl("create", "-n", namespace, *arguments.split())
-    kubeconfig = cluster.write_kubeconfig(
-        tmp_path / "config", cluster.token("reader", namespace), namespace=namespace
-    )
+    kubeconfig = cluster.reader_kubeconfig(tmp_path / "config", namespace, "gitlabcores")
     with in_background(kubeconfig, module_repository.url) as link:
         visit(page, link, "/")
         expect(page.get_by_text("You may not list every namespace")).to_be_visible()

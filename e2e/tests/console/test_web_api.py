@@ -4,10 +4,10 @@ import copy
 from urllib.parse import urlsplit
 
 import pytest
-import requests
 
 from bridge_console.web.server import in_background
-from bridge_lab import addons
+from bridge_lab import addons, manifests
+from bridge_lab.client import direct_session
 from bridge_lab.instance import Instance, latest
 from bridge_lab.proxy import Proxy
 from bridge_lab.standin import gitlab
@@ -26,8 +26,7 @@ class Client:
 
     def __call__(self, method, path, body=None, *, status=200):
         url = self.root + (path if path.startswith("/") else f"/namespaces/{self.namespace}/{path}")
-        with requests.Session() as session:
-            session.trust_env = False
+        with direct_session() as session:
             response = session.request(method, url, json=body, headers=self.headers, timeout=120)
         assert response.status_code == status, response.text
         return response.json() if response.content else None
@@ -53,7 +52,7 @@ def link(cluster, proxy, module_repository, tmp_path_factory):
         "create", "clusterrolebinding", home, "--clusterrole=cluster-admin", f"--serviceaccount={home}:admin"
     )
     token = cluster.token("admin", home)
-    kubeconfig = cluster.write_kubeconfig(directory / "config", token, url=proxy.url, ca=proxy.certificate.ca)
+    kubeconfig = proxy.write_kubeconfig(directory / "config", token)
     with in_background(kubeconfig, module_repository.url) as link:
         yield link
 
@@ -198,10 +197,10 @@ def test_an_orbit_is_neither_saved_nor_deleted_by_a_caller_who_may_not_change_it
 
 
 def test_a_secret_is_served_as_key_names_and_the_release_record_not_at_all(call, api):
-    secret = addons.secret("database", {"password": "stand-in-value", "blank": ""})
+    secret = manifests.secret("database", {"password": "stand-in-value", "blank": ""})
     secret["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": "stand-in-value"}
     api.create(secret)
-    api.create(addons.secret("gitlab.gitlabcore.release-record", {"record": "stand-in-record"}))
+    api.create(manifests.secret("gitlab.gitlabcore.release-record", {"record": "stand-in-record"}))
 
     assert call("GET", "secrets") == {"items": ["database"]}
     assert call("GET", "secrets/database") == {

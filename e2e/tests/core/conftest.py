@@ -1,17 +1,11 @@
 import pytest
 
-from bridge_lab.instance import Instance, static
+from bridge_lab.instance import LEAN, NO_MIGRATIONS, Instance, static
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import eventually
 from bridge_shared.charts.values import merge, nest
 
-OFF = {"enabled": False}
-# Webservice, Sidekiq and Gitaly with their migrations, and no other pod or Job for a test to wait for.
-LEAN = {
-    "components": {"kas": OFF, "gitlabExporter": OFF, "gitlabShell": OFF},
-    "upgrade": {"skipBatchedMigrationCheck": True},
-    "chart": {"values": {"shared-secrets": OFF, "upgradeCheck": OFF}},
-}
+NO_HOOKS = {"shared-secrets.enabled": False, "upgradeCheck.enabled": False}
 FAST = {"DYNAMIC_CHART_POLL_INTERVAL": "300ms", "REFERENCE_POLL_INTERVAL": "1s", "LEADER_ELECTION": "false"}
 
 
@@ -30,16 +24,11 @@ class Site:
         return self.controller
 
     def create(self, version, values=None, name="gitlab", metadata=None, **spec):
-        """A lean instance. `values` are dotted paths."""
+        """A lean instance, whose only Jobs are its migrations. `values` are dotted paths."""
         self.controller = self.controller or self.start()
-        self.kubelet.assume_present(self.api.namespace, f"{name}-*")
-        rails = {
-            "metadata": {"name": f"{name}-rails-secret"},
-            "stringData": {"secrets.yml": "production: {}"},
-        }
-        self.api.apply({"apiVersion": "v1", "kind": "Secret"} | rails)
-        instance = Instance(self.api, name)
-        return instance.create(version, values=nest(values or {}), metadata=metadata, **merge(LEAN, spec))
+        instance = Instance(self.api, name).assume_generated_secrets(self.kubelet)
+        values = nest(NO_HOOKS | (values or {}))
+        return instance.create(version, values=values, metadata=metadata, **merge(LEAN, spec))
 
     def running(self, version, following=None, values=None, **spec):
         """A lean instance that is Ready on `version`."""
@@ -62,16 +51,11 @@ class Site:
         ]
 
     def image(self, name, kind="Deployment"):
-        return self.api.get(kind, name)["spec"]["template"]["spec"]["containers"][0]["image"].rpartition(":")[
-            2
-        ]
+        pod = self.api.get(kind, name)["spec"]["template"]["spec"]
+        return pod["containers"][0]["image"].rpartition(":")[2]
 
     def passes(self):
-        return sum(
-            n
-            for series, n in self.controller.metrics().items()
-            if series.startswith("bridge_reconciles_total")
-        )
+        return self.controller.total("bridge_reconciles_total")
 
     def renders(self):
         return self.controller.metrics()["bridge_renders_total"]
@@ -106,9 +90,7 @@ def quick(shared_site):
     """Installs a lean instance that has no Job at all."""
 
     def install(values=None, *, wait=True, version="10.3.0", **spec):
-        instance = shared_site.create(
-            static(version), {"gitlab.migrations.enabled": False} | (values or {}), **spec
-        )
+        instance = shared_site.create(static(version), NO_MIGRATIONS | (values or {}), **spec)
         if wait:
             instance.runs(version)
             eventually(lambda: instance.events("InstallSucceeded"))  # The last write, just after the status.

@@ -3,35 +3,18 @@
 import pytest
 import yaml
 
-from bridge_lab.instance import static
+from bridge_lab.instance import WEBSERVICE, static
+from bridge_lab.manifests import autoscaler, config_map, workload
 from bridge_lab.waiting import condition, consistently, eventually
 from bridge_shared.api import names
-
-WEB = "gitlab-webservice-default"
 
 
 def manifest(text):
     return yaml.safe_load(text)
 
 
-def deployment(name, labels, **spec):
-    pod = {
-        "metadata": {"labels": labels},
-        "spec": {"containers": [{"name": "main", "image": "stand-in.invalid/x:1"}]},
-    }
-    spec = {"selector": {"matchLabels": labels}, "template": pod} | spec
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
-
-
-def autoscaler(name):
-    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
-    spec = {"scaleTargetRef": target, "maxReplicas": 9}
-    return {
-        "apiVersion": "autoscaling/v2",
-        "kind": "HorizontalPodAutoscaler",
-        "metadata": {"name": name},
-        "spec": spec,
-    }
+def deployment(name, labels=None, **spec):
+    return workload("Deployment", name, labels=labels, spec=spec)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +38,7 @@ def test_one_bad_object_means_nothing_is_applied_or_pruned(quick, shared_site, a
     assert cause in message
     assert shared_site.changes(mark) == []
     mark = audit.mark()
-    api.delete("Service", WEB)
+    api.delete("Service", WEBSERVICE)
     eventually(lambda: instance.events("DriftCorrected"))
     assert [it.name for it in shared_site.writes(mark, dry_runs=True) if it.resource == "statefulsets"] == []
 
@@ -143,13 +126,13 @@ def test_what_leaves_the_render_is_pruned_but_never_data_or_a_copy(quick, api):
     instance = quick({"extraObjects": extras})
     assert "networking.k8s.io/v1/NetworkPolicy" in instance.status["renderedKinds"]
     labels = api.get("ConfigMap", "gitlab-sidekiq")["metadata"]["labels"]
-    api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "backup", "labels": labels}})
+    api.create(config_map("backup", labels=labels))
 
     instance.edit(chart={"values": {"extraObjects": None}}, components={"sidekiq": {"enabled": False}})
 
     assert "networking.k8s.io/v1/NetworkPolicy" not in instance.runs("10.3.0")["renderedKinds"]
     assert api.list("NetworkPolicy") == []
-    eventually(lambda: [it["metadata"]["name"] for it in api.list("Deployment")] == [WEB])
+    eventually(lambda: [it["metadata"]["name"] for it in api.list("Deployment")] == [WEBSERVICE])
     assert api.find("ConfigMap", "backup")
     for kind in ("Secret", "PersistentVolumeClaim", "ConfigMap"):
         assert "ownerReferences" not in api.get(kind, "stays")["metadata"]
@@ -160,20 +143,12 @@ def test_a_rendered_job_runs_once_and_again_only_when_it_changes_or_is_retried(
     quick, shared_site, api, kubelet
 ):
     def job(image):
-        pod = {
-            "restartPolicy": "Never",
-            "containers": [{"name": "main", "image": f"stand-in.invalid/{image}"}],
-        }
-        return {
-            "apiVersion": "batch/v1",
-            "kind": "Job",
-            "metadata": {"name": "once"},
-            "spec": {"backoffLimit": 0, "template": {"spec": pod}},
-        }
+        container = {"image": f"stand-in.invalid/{image}"}
+        return workload("Job", "once", spec={"backoffLimit": 0}, container=container)
 
     with (
         kubelet.fail(api.namespace, name="once", log="no schema\n"),
-        kubelet.never_ready(api.namespace, name=WEB),
+        kubelet.never_ready(api.namespace, name=WEBSERVICE),
     ):
         instance = quick({"extraObjects": [job("a:1")]}, wait=False)
         assert "no schema" in instance.shows("Stalled", "True", "JobFailed")["message"]
@@ -190,12 +165,10 @@ def test_a_rendered_job_runs_once_and_again_only_when_it_changes_or_is_retried(
     assert api.find("Job", "once") is None
 
 
-def test_turning_on_an_autoscaler_never_dips_the_replicas(quick, shared_site, api):
-    instance = quick({"extraObjects": [deployment("busy", {"app": "busy"}, replicas=6)]})
+def test_turning_on_an_autoscaler_never_dips_the_replicas(quick, api):
+    instance = quick({"extraObjects": [deployment("busy", replicas=6)]})
 
-    instance.set_values(
-        {"extraObjects": [deployment("busy", {"app": "busy"}, replicas=6), autoscaler("busy")]}
-    )
+    instance.set_values({"extraObjects": [deployment("busy", replicas=6), autoscaler("busy")]})
 
     instance.runs("10.3.0")
     busy = api.get("Deployment", "busy")
@@ -203,7 +176,7 @@ def test_turning_on_an_autoscaler_never_dips_the_replicas(quick, shared_site, ap
 
 
 def test_a_foreign_autoscalers_count_is_kept_and_a_manual_one_is_not(quick, api):
-    both = [deployment(name, {"app": name}, replicas=1) for name in ("auto", "manual")]
+    both = [deployment(name, replicas=1) for name in ("auto", "manual")]
     instance = quick({"extraObjects": both})
     api.create(autoscaler("auto"))
 
@@ -216,9 +189,7 @@ def test_a_foreign_autoscalers_count_is_kept_and_a_manual_one_is_not(quick, api)
     )
     api.patch("Deployment", "manual", {"spec": {"replicas": 3}}, subresource="scale", manager="kubectl")
     eventually(lambda: api.get("Deployment", "manual")["spec"]["replicas"] == 1)
-    instance.set_values(
-        {"extraObjects": [deployment("auto", {"app": "auto"}, replicas=1, minReadySeconds=0)]}
-    )
+    instance.set_values({"extraObjects": [deployment("auto", replicas=1, minReadySeconds=0)]})
 
     instance.runs("10.3.0")
     assert api.get("Deployment", "auto")["spec"]["replicas"] == 3
@@ -273,15 +244,15 @@ def test_an_immutable_field_is_reported_once_with_a_remedy_that_works(quick, sha
 
 def test_a_paused_deployment_is_reported(quick, api):
     instance = quick()
-    api.patch("Deployment", WEB, {"spec": {"paused": True}})
+    api.patch("Deployment", WEBSERVICE, {"spec": {"paused": True}})
 
     instance.set_values({"gitlab": {"webservice": {"annotations": {"new": "1"}}}})
     assert (
-        f"kubectl rollout resume deployment/{WEB}"
+        f"kubectl rollout resume deployment/{WEBSERVICE}"
         in instance.shows("Stalled", "True", "RolloutPaused")["message"]
     )
 
-    api.patch("Deployment", WEB, {"spec": {"paused": False}})
+    api.patch("Deployment", WEBSERVICE, {"spec": {"paused": False}})
     instance.runs("10.3.0")
 
 
@@ -302,7 +273,7 @@ def test_ready_is_never_true_for_a_generation_that_is_not_done(quick, shared_sit
 
 
 def test_two_instances_in_one_namespace_never_touch_each_others_objects(quick, api):
-    shared = manifest("{apiVersion: v1, kind: ConfigMap, metadata: {name: wanted-by-both}}")
+    shared = config_map("wanted-by-both")
     first, second = quick({"extraObjects": [shared]}), quick(name="second")
     before = first.children("Deployment") + first.children("ConfigMap")
 
@@ -315,8 +286,7 @@ def test_two_instances_in_one_namespace_never_touch_each_others_objects(quick, a
 
 
 def test_a_release_that_helm_owns_is_not_touched(quick, shared_site, api):
-    helms = {"name": "gitlab-webservice", "annotations": {"meta.helm.sh/release-name": "gitlab"}}
-    api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": helms})
+    api.create(config_map("gitlab-webservice", annotations={"meta.helm.sh/release-name": "gitlab"}))
 
     instance = quick(wait=False)
 

@@ -6,15 +6,15 @@ import pytest
 
 from bridge_lab.cluster import Cluster
 from bridge_lab.controllers import Controller
-from bridge_lab.instance import Instance, latest, milestones, static
+from bridge_lab.instance import NO_MIGRATIONS, Instance, latest, milestones, static
 from bridge_lab.kubelet import Kubelet
+from bridge_lab.manifests import secret
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import eventually
 from bridge_shared.api.crds import definitions
-from bridge_shared.release.record import Record, encode, record_name
+from bridge_shared.release.record import SECRET_TYPE, Record, encode, record_name
 
 RECORD = record_name("GitLabCore", "gitlab")
-NO_JOBS = {"gitlab.migrations.enabled": False}
 KINDS = (
     "Deployment",
     "StatefulSet",
@@ -49,7 +49,7 @@ def test_deletion_keeps_the_data_and_a_recreated_resource_skips_no_version(
 
     eventually(lambda: not any(instance.children(kind) for kind in KINDS))
     assert uids(api, "Secret", "PersistentVolumeClaim") == data
-    status = shared_site.create(latest(10), NO_JOBS).runs("10.4.0")
+    status = shared_site.create(latest(10), NO_MIGRATIONS).runs("10.4.0")
     assert history(status) == [("Install", "10.3.0"), ("Install", "10.3.0"), ("Upgrade", "10.4.0")]
     assert uids(api, "Secret", "PersistentVolumeClaim") == data
 
@@ -108,24 +108,16 @@ def test_with_its_record_and_status_lost_it_carries_on_from_the_live_version(qui
     quick().delete("Orphan")
     api.delete("Secret", RECORD)
 
-    status = shared_site.create(latest(10), NO_JOBS).runs("10.4.0")
+    status = shared_site.create(latest(10), NO_MIGRATIONS).runs("10.4.0")
 
     assert history(status) == [("Install", "10.3.0"), ("Upgrade", "10.4.0")]
 
 
 def test_an_imported_record_makes_its_version_the_first_to_be_installed(shared_site, api):
     data = encode(Record(version="10.3.0", guarded={"rails": "gitlab-rails-secret"}))
-    api.create(
-        {
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {"name": RECORD},
-            "type": "operator.gitlab.com/release-record",
-            "data": data,
-        }
-    )
+    api.create(secret(RECORD) | {"type": SECRET_TYPE, "data": data})
 
-    status = shared_site.create(latest(10), NO_JOBS).runs("10.4.0")
+    status = shared_site.create(latest(10), NO_MIGRATIONS).runs("10.4.0")
 
     assert history(status) == [("Install", "10.3.0"), ("Upgrade", "10.4.0")]
 

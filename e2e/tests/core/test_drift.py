@@ -1,18 +1,15 @@
 """Drift: what is put back, what is left alone, and the `suspend` annotation."""
 
+from bridge_lab.instance import WEBSERVICE
+from bridge_lab.manifests import config_map
 from bridge_lab.waiting import condition, consistently, eventually
 from bridge_shared.api import names
 
-WEB = "gitlab-webservice-default"
 CONTAINER = "/spec/template/spec/containers/0"
 
 
-def config_map(name, data):
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
-
-
 def web_container(api):
-    return api.get("Deployment", WEB)["spec"]["template"]["spec"]["containers"][0]
+    return api.get("Deployment", WEBSERVICE)["spec"]["template"]["spec"]["containers"][0]
 
 
 def test_a_deleted_or_edited_object_is_put_back_with_one_event_that_names_the_fields(
@@ -21,25 +18,27 @@ def test_a_deleted_or_edited_object_is_put_back_with_one_event_that_names_the_fi
     instance = quick({"extraObjects": [config_map("extra", {"a": "ours"})]})
     mark, renders = audit.mark(), shared_site.renders()
 
-    api.delete("Service", WEB)
+    api.delete("Service", WEBSERVICE)
     api.patch(
         "ConfigMap", "extra", {"data": {"b": "theirs"}, "metadata": {"labels": {names.RELEASE_NAME: None}}}
     )
     api.patch(
-        "Deployment", WEB, [{"op": "replace", "path": f"{CONTAINER}/image", "value": "elsewhere.invalid/x:1"}]
+        "Deployment",
+        WEBSERVICE,
+        [{"op": "replace", "path": f"{CONTAINER}/image", "value": "elsewhere.invalid/x:1"}],
     )
 
     eventually(lambda: len(instance.events("DriftCorrected")) == 3)
     label = "/metadata/labels/operator.gitlab.com~1release-name"
     assert sorted(instance.events("DriftCorrected")) == [
         f"ConfigMap extra was changed at {label}, and has been put back.",
-        f"Deployment {WEB} was changed at {CONTAINER}/image, and has been put back.",
-        f"Service {WEB} was deleted, and has been put back.",
+        f"Deployment {WEBSERVICE} was changed at {CONTAINER}/image, and has been put back.",
+        f"Service {WEBSERVICE} was deleted, and has been put back.",
     ]
     instance.runs("10.3.0")
-    assert shared_site.image(WEB) == "v19.3.0"
+    assert shared_site.image(WEBSERVICE) == "v19.3.0"
     assert api.get("ConfigMap", "extra")["data"] == {"a": "ours", "b": "theirs"}
-    assert sorted(it.name for it in shared_site.changes(mark)) == ["extra", WEB, WEB]
+    assert sorted(it.name for it in shared_site.changes(mark)) == ["extra", WEBSERVICE, WEBSERVICE]
     assert shared_site.renders() == renders
 
 
@@ -52,17 +51,17 @@ def test_fields_that_others_add_and_quantities_the_server_rewrites_are_no_drift(
 
     api.patch(
         "Deployment",
-        WEB,
+        WEBSERVICE,
         [{"op": "add", "path": f"{CONTAINER}/env/-", "value": {"name": "THEIRS", "value": "1"}}],
     )
-    api.patch("Deployment", WEB, {"spec": {"replicas": 3}}, subresource="scale")
+    api.patch("Deployment", WEBSERVICE, {"spec": {"replicas": 3}}, subresource="scale")
     instance.edit(release={"timeout": "11m"})
     instance.runs("10.3.0")
     assert shared_site.changes(mark) == []
 
     instance.set_values({"gitlab": {"webservice": {"annotations": {"new": "1"}}}})
     instance.runs("10.3.0")
-    assert api.get("Deployment", WEB)["spec"]["replicas"] == 3
+    assert api.get("Deployment", WEBSERVICE)["spec"]["replicas"] == 3
     assert {"name": "THEIRS", "value": "1"} in web_container(api)["env"]
 
 
@@ -120,14 +119,16 @@ def test_a_foreign_choice_in_a_union_field_is_cleared(quick, api):
     index = [it["name"] for it in env].index("MINE")
     theirs = {"name": "MINE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
 
-    api.patch("Deployment", WEB, [{"op": "replace", "path": f"{CONTAINER}/env/{index}", "value": theirs}])
+    api.patch(
+        "Deployment", WEBSERVICE, [{"op": "replace", "path": f"{CONTAINER}/env/{index}", "value": theirs}]
+    )
     eventually(lambda: {"name": "MINE", "value": "ours"} in web_container(api)["env"])
 
     instance.set_values(
         {"gitlab": {"webservice": {"extraEnv": None, "deployment": {"strategy": {"type": "Recreate"}}}}}
     )
     instance.runs("10.3.0")
-    assert api.get("Deployment", WEB)["spec"]["strategy"] == {"type": "Recreate"}
+    assert api.get("Deployment", WEBSERVICE)["spec"]["strategy"] == {"type": "Recreate"}
     assert "MINE" not in [it["name"] for it in web_container(api)["env"]]
 
 
@@ -137,17 +138,17 @@ def test_suspend_stops_every_write_but_the_status_that_says_so(quick, shared_sit
 
     instance.annotate(names.SUSPEND, "true")
     eventually(lambda: condition(instance.get(), "Suspended", "True"))
-    api.delete("Service", WEB)
+    api.delete("Service", WEBSERVICE)
     instance.edit(domain="other.test")
     eventually(lambda: condition(instance.get(), "Suspended")["observedGeneration"] == 2)
 
-    consistently(lambda: api.find("Service", WEB) is None, 1)
+    consistently(lambda: api.find("Service", WEBSERVICE) is None, 1)
     assert {(it.resource, it.subresource) for it in shared_site.writes(mark)} == {("gitlabcores", "status")}
     assert instance.status["observedGeneration"] == 1
 
     instance.annotate(names.SUSPEND, None)
     instance.runs("10.3.0")
-    assert api.find("Service", WEB)
+    assert api.find("Service", WEBSERVICE)
     assert not condition(instance.get(), "Suspended")
 
     instance.annotate(names.SUSPEND, "true")
@@ -160,16 +161,12 @@ def test_a_rotated_password_or_ca_rolls_its_consumers_once(quick, api):
     api.create(config_map("company", {"ca.crt": "one"}))
     instance = quick(certificates={"customCAs": [{"configMap": "company"}]})
 
-    def generations():
-        found = instance.children("Deployment") + instance.children("StatefulSet")
-        return {it["metadata"]["labels"]["app"]: it["metadata"]["generation"] for it in found}
-
     api.patch(
         "Secret", "redis", {"metadata": {"labels": {"only": "metadata"}}, "stringData": {"unused": "key"}}
     )
     api.patch("Secret", "postgresql", {"stringData": {"password": "a-rotated-password"}})
-    eventually(lambda: generations() == {"webservice": 2, "sidekiq": 2, "gitaly": 1})
+    eventually(lambda: instance.generations() == {"webservice": 2, "sidekiq": 2, "gitaly": 1})
 
     api.patch("ConfigMap", "company", {"data": {"ca.crt": "two"}})
-    eventually(lambda: generations() == {"webservice": 3, "sidekiq": 3, "gitaly": 2})
-    consistently(lambda: generations() == {"webservice": 3, "sidekiq": 3, "gitaly": 2}, 2)
+    eventually(lambda: instance.generations() == {"webservice": 3, "sidekiq": 3, "gitaly": 2})
+    consistently(lambda: instance.generations() == {"webservice": 3, "sidekiq": 3, "gitaly": 2}, 2)

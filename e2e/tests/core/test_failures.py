@@ -2,12 +2,11 @@
 
 import pytest
 
-from bridge_lab.instance import latest, milestones, static
+from bridge_lab.instance import WEBSERVICE, latest, milestones, static
 from bridge_lab.kubelet import environment
 from bridge_lab.waiting import condition, eventually
 from bridge_shared.api import names
 
-WEB = "gitlab-webservice-default"
 ONE_RUN = {"gitlab.migrations.backoffLimit": 0}
 MIGRATION_LOG = """\
 main: == 20260101120000 AddUniqueIndexToNamespacesPathAndParent2: migrating
@@ -47,9 +46,9 @@ def test_a_failed_migration_is_explained_leaves_old_pods_whole_and_is_retried_on
 
     # What the hop has not reached is repaired to the old version, and deleting the Job asks for nothing.
     api.delete("Job", failure["job"])
-    api.delete("Deployment", WEB)
+    api.delete("Deployment", WEBSERVICE)
     api.delete("ConfigMap", "gitlab-webservice")
-    assert eventually(lambda: site.image(WEB)) == "v19.1.0"
+    assert eventually(lambda: site.image(WEBSERVICE)) == "v19.1.0"
     assert eventually(lambda: api.get("ConfigMap", "gitlab-webservice"))["data"] == config
     instance.shows("Available", "True")
     assert instance.status["upgrade"]["failure"] == failure
@@ -155,7 +154,7 @@ def test_a_missing_image_is_named_kills_no_pod_and_the_upgrade_resumes_when_it_a
     upgrade = instance.until(lambda it: it["upgrade"]["failure"]["step"] == "PreMigrations")["upgrade"]
     assert (upgrade["failure"]["reason"], upgrade["schemaChanged"]) == ("ImagePullFailed", False)
     assert "No migration has run" in condition(instance.get(), "Progressing")["message"]
-    assert site.image(WEB) == "v19.1.0"
+    assert site.image(WEBSERVICE) == "v19.1.0"
 
     toolbox.lift()
     instance.runs("10.2.0")
@@ -163,13 +162,13 @@ def test_a_missing_image_is_named_kills_no_pod_and_the_upgrade_resumes_when_it_a
 
 def test_slow_pods_fail_the_rollout_with_no_rollback_and_a_late_success_clears_it(site, api, kubelet):
     instance = site.running("10.1.0", latest(10), release={"remediation": {"strategy": "Rollback"}})
-    api.patch("Deployment", WEB, {"spec": {"progressDeadlineSeconds": 1}})
+    api.patch("Deployment", WEBSERVICE, {"spec": {"progressDeadlineSeconds": 1}})
     with kubelet.never_ready(api.namespace, labels={"app": "webservice"}):
         site.publish("10.2.0")
         failure = instance.until(lambda it: it["upgrade"]["failure"])["upgrade"]["failure"]
         assert (failure["reason"], failure["step"]) == ("RolloutFailed", "Rollout")
-        assert WEB in failure["message"]
-        assert site.image(WEB) == "v19.2.0"
+        assert WEBSERVICE in failure["message"]
+        assert site.image(WEBSERVICE) == "v19.2.0"
         assert condition(instance.get(), "Available", "True")
         assert not condition(instance.get(), "Remediated")
 
@@ -183,7 +182,7 @@ def test_each_step_waits_for_the_pods_before_it(site, api, kubelet):
     gitaly = kubelet.never_ready(api.namespace, labels={"app": "gitaly"})
     praefect = kubelet.never_ready(api.namespace, labels={"app": "praefect"})
     old_sidekiq = kubelet.hold_terminating(api.namespace, labels={"app": "sidekiq"})
-    old_web = kubelet.hold_terminating(api.namespace, name=WEB)
+    old_web = kubelet.hold_terminating(api.namespace, name=WEBSERVICE)
     site.publish("10.2.0", default_values=dropped)
 
     instance.until(lambda it: "StatefulSet gitlab-gitaly" in it["upgrade"]["waitingFor"])
@@ -193,7 +192,9 @@ def test_each_step_waits_for_the_pods_before_it(site, api, kubelet):
     assert created_jobs(site, "pre") == []
     praefect.lift()
 
-    instance.until(lambda it: f"Deployment {WEB}, which the new chart lacks" in it["upgrade"]["waitingFor"])
+    instance.until(
+        lambda it: f"Deployment {WEBSERVICE}, which the new chart lacks" in it["upgrade"]["waitingFor"]
+    )
     assert api.get("Deployment", "gitlab-webservice-web")["status"]["availableReplicas"] == 1
     old_web.lift()
     instance.until(lambda it: "is still terminating" in it["upgrade"]["waitingFor"])
@@ -201,7 +202,7 @@ def test_each_step_waits_for_the_pods_before_it(site, api, kubelet):
     old_sidekiq.lift()
 
     instance.runs("10.2.0")
-    assert api.find("Service", WEB) is None
+    assert api.find("Service", WEBSERVICE) is None
 
 
 def test_batched_migrations_hold_the_hop_each_with_its_own_reason(site, api, kubelet):
@@ -216,8 +217,7 @@ def test_batched_migrations_hold_the_hop_each_with_its_own_reason(site, api, kub
     assert "waited under a minute" in waiting["waitingFor"]
     assert "activeDeadlineSeconds" not in api.get("Job", waiting["job"])["spec"]
     instance.edit(release={"timeout": "1ms"})
-    api.delete("Service", WEB)
-    eventually(lambda: api.find("Service", WEB))
+    instance.repairs("Service", WEBSERVICE)
     instance.shows("Progressing", "True", "WaitingForBatchedMigrations")
     assert condition(instance.get(), "Available", "True")
     instance.edit(release={"timeout": "10m"})
@@ -315,9 +315,9 @@ def test_fifty_passes_in_each_step_change_nothing(site, api, kubelet, audit):
         "Prepare": kubelet.hold(namespace, name="-images-"),
         "Storage": kubelet.never_ready(namespace, labels={"app": "gitaly"}),
         "PreMigrations": kubelet.hold(namespace, name="-pre-"),
-        "Rollout": kubelet.never_ready(namespace, name=WEB, where=is_bypassed),
+        "Rollout": kubelet.never_ready(namespace, name=WEBSERVICE, where=is_bypassed),
         "PostMigrations": kubelet.hold(namespace, name="-post-"),
-        "Restart": kubelet.never_ready(namespace, name=WEB, where=lambda pod: not is_bypassed(pod)),
+        "Restart": kubelet.never_ready(namespace, name=WEBSERVICE, where=lambda pod: not is_bypassed(pod)),
         "Background": kubelet.hold(namespace, name="-batched-", image=new),
     }
     site.publish("10.1.1")
@@ -331,28 +331,24 @@ def test_fifty_passes_in_each_step_change_nothing(site, api, kubelet, audit):
         hold.lift()
 
     instance.runs("10.1.1")
-    assert api.get("Deployment", WEB)["metadata"]["generation"] == 3
+    assert api.get("Deployment", WEBSERVICE)["metadata"]["generation"] == 3
 
 
 def test_a_webhook_that_is_down_delays_an_upgrade_and_stops_no_repair(site, api, proxy):
     site.start(proxy=proxy)
     instance = site.running("10.1.0", latest(10))
 
-    def is_repaired():
-        api.delete("Service", WEB)
-        return eventually(lambda: api.find("Service", WEB))
-
     with proxy.refuse(422, verb="create", resource="jobs"):
         with proxy.refuse(500, resource="deployments", dry_run=True):
             site.publish("10.1.1")
             instance.shows("Upgradeable", "Unknown", "APIError")
-            assert is_repaired()
+            instance.repairs("Service", WEBSERVICE)
             instance.runs("10.1.0")
         assert (
             instance.until(lambda it: it["upgrade"]["failure"])["upgrade"]["failure"]["reason"]
             == "ApplyFailed"
         )
-        assert is_repaired()
+        instance.repairs("Service", WEBSERVICE)
 
     instance.annotate(names.RETRY, "1")
     instance.runs("10.1.1")

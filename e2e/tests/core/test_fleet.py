@@ -1,18 +1,11 @@
 """Many instances share one fetch of the repository's index, however large."""
 
-from pathlib import Path
-
 import yaml
 
 from bridge_lab.instance import latest
 from bridge_lab.waiting import eventually
 
 INSTANCES = 20
-
-
-def peak_memory(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024
 
 
 def test_a_60_mb_index_is_fetched_once_in_bounded_memory_while_probes_answer(site, api):
@@ -38,4 +31,4 @@ def test_a_60_mb_index_is_fetched_once_in_bounded_memory_while_probes_answer(sit
     eventually(selected, 240)
     eventually(lambda: len(site.repository.requests) > 1)
     assert [it.status for it in site.repository.requests if it.status != 304] == [200]
-    assert peak_memory(controller.pid) < 120 * 2**20
+    assert controller.memory_mib(peak=True) < 120

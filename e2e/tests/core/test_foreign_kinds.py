@@ -3,10 +3,10 @@
 import pytest
 
 from bridge_lab.foreign_crds import standin_crds
+from bridge_lab.instance import NO_MIGRATIONS
 from bridge_lab.waiting import condition, eventually
 from bridge_shared.api import names
 
-NO_JOBS = {"gitlab.migrations.enabled": False}
 GATEWAY_KINDS = ("Gateway", "HTTPRoute", "EnvoyProxy")
 ENVOY = {"envoyGatewayController": {"controllerName": "gateway.envoyproxy.io/gatewayclass-controller"}}
 QUICK_DISCOVERY = {"LIVENESS_TIMEOUT": "5s"}
@@ -29,7 +29,7 @@ def test_switching_the_networking_mode_removes_what_the_last_one_rendered(gatewa
     instance = site.running(
         "10.4.0",
         None,
-        NO_JOBS,
+        NO_MIGRATIONS,
         networking={"envoyGatewayController": ENVOY["envoyGatewayController"] | certificates},
     )
     assert all(map(instance.children, GATEWAY_KINDS))
@@ -54,10 +54,10 @@ def test_switching_the_networking_mode_removes_what_the_last_one_rendered(gatewa
 
 
 def test_the_gateway_class_goes_with_its_instance_unless_it_is_orphaned(gateway_api, site, api):
-    site.running("10.4.0", None, NO_JOBS, networking=ENVOY).delete("Orphan")
+    site.running("10.4.0", None, NO_MIGRATIONS, networking=ENVOY).delete("Orphan")
     assert len(classes(api)) == 1
 
-    site.running("10.4.0", None, NO_JOBS, networking=ENVOY).delete()
+    site.running("10.4.0", None, NO_MIGRATIONS, networking=ENVOY).delete()
     assert classes(api) == []
 
 
@@ -67,7 +67,7 @@ def test_the_render_follows_the_clusters_apis_and_a_failed_discovery_prunes_noth
     crds = standin_crds("monitoring.coreos.com")
     site.start(QUICK_DISCOVERY, proxy=proxy)
     instance = site.running(
-        "10.3.0", None, NO_JOBS | {"gitlab.webservice.metrics.serviceMonitor.enabled": True}
+        "10.3.0", None, NO_MIGRATIONS | {"gitlab.webservice.metrics.serviceMonitor.enabled": True}
     )
     assert "policy/v1/PodDisruptionBudget" in instance.status["renderedKinds"]
     assert not [kind for kind in instance.status["renderedKinds"] if "monitoring" in kind]
@@ -83,6 +83,4 @@ def test_the_render_follows_the_clusters_apis_and_a_failed_discovery_prunes_noth
     finally:
         cluster.remove_crds(crds)
 
-    instance.until(
-        lambda it: "monitoring" not in str(it["renderedKinds"]) and condition({"status": it}, "Ready", "True")
-    )
+    instance.until(lambda it: "monitoring" not in str(it["renderedKinds"]) and condition(it, "Ready", "True"))

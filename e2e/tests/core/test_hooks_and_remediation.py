@@ -1,10 +1,10 @@
 """Hooks, chart tests, retries, rollback and uninstall."""
 
-from bridge_lab.instance import static
+from bridge_lab.instance import WEBSERVICE, static
+from bridge_lab.manifests import workload
 from bridge_lab.waiting import condition, eventually
 from bridge_shared.api import names
 
-WEB = "gitlab-webservice-default"
 NEW_PODS = {"gitlab": {"webservice": {"podLabels": {"new": "yes"}}}}
 
 
@@ -14,18 +14,8 @@ def hook(name, weight, policy=None, event="pre-install", account=None):
         "helm.sh/hook-weight": str(weight),
         "helm.sh/hook-delete-policy": policy,
     }
-    pod = {
-        "restartPolicy": "Never",
-        "serviceAccountName": account,
-        "containers": [{"name": "main", "image": "stand-in.invalid/x:1"}],
-    }
-    spec = {"backoffLimit": 0, "template": {"spec": pod}}
-    return {
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"name": name, "annotations": annotations},
-        "spec": spec,
-    }
+    job = workload("Job", name, spec={"backoffLimit": 0}, serviceAccountName=account)
+    return job | {"metadata": {"name": name, "annotations": annotations}}
 
 
 def job_writes(site, since=None):
@@ -118,12 +108,12 @@ def test_a_failed_test_is_retried_and_then_rolled_back(quick, shared_site, api, 
         ("Update", "Failed"),
         ("Rollback", "Succeeded"),
     ]
-    assert "new" not in api.get("Deployment", WEB)["spec"]["template"]["metadata"]["labels"]
+    assert "new" not in api.get("Deployment", WEBSERVICE)["spec"]["template"]["metadata"]["labels"]
 
     failing.lift()
     instance.annotate(names.RETRY, "1")
     instance.runs("10.3.0")
-    assert "new" in api.get("Deployment", WEB)["spec"]["template"]["metadata"]["labels"]
+    assert "new" in api.get("Deployment", WEBSERVICE)["spec"]["template"]["metadata"]["labels"]
     assert not condition(instance.get(), "Remediated")
 
 

@@ -5,10 +5,9 @@ import random
 
 import pytest
 
-from bridge_lab.instance import Instance, milestones, static
+from bridge_lab.instance import LEAN, Instance, milestones, static
 from bridge_lab.waiting import condition, eventually
 
-OFF = {"enabled": False}
 SHARDS = 3
 
 
@@ -32,18 +31,18 @@ class Sweep:
 
     def install(self, name, write):
         instance, mark = Instance(self.site.api, name), self.site.audit.mark()
-        components = {"kas": OFF, "gitlabExporter": OFF, "gitlabShell": OFF}
+        components = LEAN["components"]
         killed = self.survives(
             instance, "10.3.0", write, lambda: instance.create(static("10.3.0"), components=components)
         )
         seen = self.check(instance, mark, jobs=["hook secrets", "hook secrets", "job all v19.3.0"])
         assert seen[:2] == ["hook secrets"] * 2
-        assert generations(instance) == {"webservice": 1, "sidekiq": 1, "gitaly": 1}
+        assert instance.generations() == {"webservice": 1, "sidekiq": 1, "gitaly": 1}
         return instance, killed
 
     def hop(self, instance, write):
         patch = int(instance.status["version"].rpartition(".")[2]) + 1
-        version, tag, before = f"10.3.{patch}", f"v19.3.{patch}", generations(instance)
+        version, tag, before = f"10.3.{patch}", f"v19.3.{patch}", instance.generations()
         self.site.publish(version)
         mark = self.site.audit.mark()
         killed = self.survives(instance, version, write, lambda: instance.set_version(static(version)))
@@ -68,7 +67,7 @@ class Sweep:
             f"webservice {tag}",
             f"job batched {tag}",
         ]
-        rollouts = {app: count - before[app] for app, count in generations(instance).items()}
+        rollouts = {app: count - before[app] for app, count in instance.generations().items()}
         assert rollouts == {"webservice": 2, "sidekiq": 2, "gitaly": 1}
         return killed
 
@@ -94,11 +93,6 @@ def is_ready(instance, version):
         resource["metadata"]["generation"],
         version,
     )
-
-
-def generations(instance):
-    workloads = instance.children("Deployment") + instance.children("StatefulSet")
-    return {it["metadata"]["labels"]["app"]: it["metadata"]["generation"] for it in workloads}
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import base64
 
 import yaml
 
-from bridge_lab.instance import Instance, latest, milestones, static
+from bridge_lab.instance import NO_MIGRATIONS, Instance, latest, milestones, static
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import condition, eventually
 
@@ -65,11 +65,8 @@ def test_a_new_release_is_reached_one_minor_at_a_time_with_no_edit(site, start_c
     assert instance.children("Job") == []
 
     # Two rollouts a hop for Rails, and one for the rest.
-    rollouts = {
-        it["metadata"]["labels"]["app"]: it["metadata"]["generation"] - 1
-        for it in instance.children("Deployment")
-    }
-    assert rollouts == {"webservice": 6, "sidekiq": 6} | dict.fromkeys(OTHERS, 3)
+    rollouts = {app: generation - 1 for app, generation in instance.generations().items()}
+    assert rollouts == {"webservice": 6, "sidekiq": 6, "gitaly": 3} | dict.fromkeys(OTHERS, 3)
 
     # The field that 10.5 adds was there before its first Job, and no other changed.
     after = rails_keys(api)
@@ -116,8 +113,7 @@ def test_each_version_type_installs_what_it_selects(site):
         "previous": ({"type": "Previous", "major": 10}, "10.2.10"),
         "oldest": ({"type": "OldestSupported", "major": 10}, "10.1.4"),
     }
-    values = {"gitlab.migrations.enabled": False}
-    instances = {name: site.create(spec, values, name) for name, (spec, _) in selections.items()}
+    instances = {name: site.create(spec, NO_MIGRATIONS, name) for name, (spec, _) in selections.items()}
 
     for name, (_, version) in selections.items():
         assert instances[name].runs(version)["availableVersion"] == version

@@ -1,20 +1,8 @@
 """What the spec points at: referenced Secrets, `valuesFrom`, and fields that a chart cannot honour."""
 
-from bridge_lab.instance import static
+from bridge_lab.instance import WEBSERVICE
+from bridge_lab.manifests import config_source, secret
 from bridge_lab.waiting import condition, eventually
-from bridge_shared.api import names
-
-WEB = "gitlab-webservice-default"
-
-
-def source(kind, name, text):
-    metadata = {"name": name, "labels": {names.CONFIG_SOURCE: "true"}}
-    return {
-        "apiVersion": "v1",
-        "kind": kind,
-        "metadata": metadata,
-        "stringData" if kind == "Secret" else "data": {"values.yaml": text},
-    }
 
 
 def test_a_missing_secret_or_key_is_named_and_clears_by_itself(quick, api):
@@ -23,21 +11,20 @@ def test_a_missing_secret_or_key_is_named_and_clears_by_itself(quick, api):
     assert "Secret license (spec.license.secretRef) does not exist" in missing
     assert instance.children("Deployment") == []
 
-    api.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "license"}})
+    api.create(secret("license"))
     eventually(lambda: "has no key file" in condition(instance.get(), "Initialized")["message"])
     api.patch("Secret", "license", {"stringData": {"file": "licensed"}})
     instance.runs("10.3.0")
 
     api.delete("Secret", "license")
     instance.shows("Initialized", "False", "ReferenceNotFound")
-    api.delete("Service", WEB)
-    eventually(lambda: api.find("Service", WEB))
+    instance.repairs("Service", WEBSERVICE)
     assert condition(instance.get(), "Available", "True")
 
 
 def test_values_come_from_labelled_objects_in_order_and_follow_their_edits(quick, api):
     api.create(
-        source(
+        config_source(
             "ConfigMap",
             "first",
             "gitlab: {webservice: {minReplicas: 2, maxReplicas: 4}, sidekiq: {maxReplicas: 4}}",
@@ -57,15 +44,17 @@ def test_values_come_from_labelled_objects_in_order_and_follow_their_edits(quick
             for it in instance.children("HorizontalPodAutoscaler")
         ]
 
-    api.create(source("Secret", "second", "gitlab: {webservice: {maxReplicas: 5}}"))
+    api.create(config_source("Secret", "second", "gitlab: {webservice: {maxReplicas: 5}}"))
     instance.runs("10.3.0")
     assert bounds() == [(1, 6), (2, 5)]
-    api.apply(source("Secret", "second", "gitlab: {webservice: {maxReplicas: 7}}"))
+    api.apply(config_source("Secret", "second", "gitlab: {webservice: {maxReplicas: 7}}"))
     eventually(lambda: bounds() == [(1, 6), (2, 7)])
 
-    api.apply(source("Secret", "second", "password: [do-not-quote-this-anywhere"))
+    api.apply(config_source("Secret", "second", "password: [do-not-quote-this-anywhere"))
     assert "do-not-quote" not in instance.shows("Initialized", "False", "ValuesReferenceInvalid")["message"]
-    api.apply(source("Secret", "second", "gitlab: {webservice: {service: {type: SecretlyWrongServiceType}}}"))
+    api.apply(
+        config_source("Secret", "second", "gitlab: {webservice: {service: {type: SecretlyWrongServiceType}}}")
+    )
     assert "[redacted]" in instance.shows("Initialized", "False", "ApplyRefused")["message"]
 
 
@@ -81,7 +70,7 @@ def test_a_field_that_the_chart_cannot_honour_is_reported(quick):
 def test_a_topology_that_cannot_be_free_of_downtime_is_reported(quick):
     instance = quick()
     message = instance.shows("ZeroDowntime", "False", "SingleReplica")["message"]
-    assert WEB in message
+    assert WEBSERVICE in message
     assert "gitlab-gitaly" in message
 
     storage = {"enabled": True, "virtualStorages": [{"name": "default", "gitalyReplicas": 2}]}
@@ -90,11 +79,10 @@ def test_a_topology_that_cannot_be_free_of_downtime_is_reported(quick):
     instance.shows("ZeroDowntime", "True")
 
 
-def test_values_nested_too_deeply_are_refused_and_can_be_mended(site):
-    site.publish("10.3.0")
-    instance = site.create(static("10.3.0"), {".".join(["deep"] * 300): 1})
+def test_values_nested_too_deeply_are_refused_and_can_be_mended(quick, shared_site):
+    instance = quick({".".join(["deep"] * 300): 1}, wait=False)
     assert "more than 200 deep" in instance.shows("Ready", "False", "InvalidResource")["message"]
-    assert site.changes() == []
+    assert shared_site.changes() == []
     instance.set_values({"deep": None})
     instance.runs("10.3.0")
-    assert "missed a change" not in site.controller.log()
+    assert "missed a change" not in shared_site.controller.log()

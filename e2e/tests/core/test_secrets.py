@@ -3,6 +3,7 @@
 import pytest
 
 from bridge_lab.instance import Instance, latest, milestones
+from bridge_lab.manifests import secret
 from bridge_lab.waiting import condition, eventually
 from bridge_shared.api import names
 
@@ -16,34 +17,22 @@ def create(site, major, **options):
     return Instance(site.api).create(latest(major), values=values, components=off, **options)
 
 
-def put_back(api, secret):
-    api.create(
-        {key: secret[key] for key in ("apiVersion", "kind", "data")}
-        | {"metadata": {"name": secret["metadata"]["name"]}}
-    )
+def put_back(api, saved):
+    api.create(secret(saved["metadata"]["name"]) | {"data": saved["data"]})
 
 
 @pytest.mark.parametrize("shape", ["spec", "draft"])
 def test_no_job_or_workload_starts_before_the_gitlabsecrets_is_ready(site, api, start_controller, shape):
     site.publish("10.4.0", secrets_resource=shape)
     instance = create(site, 10, metadata={"annotations": {names.SUPPLIED_SECRETS: "gitlab-gitaly-secret"}})
-    instance.until(
-        lambda it: "is gitlab-secrets-controller running?" in condition({"status": it}, "Ready")["message"]
-    )
+    instance.until(lambda it: "is gitlab-secrets-controller running?" in condition(it, "Ready")["message"])
 
     start_controller("gitlab-secrets-controller")
-    instance.until(lambda it: "gitlab-gitaly-secret" in condition({"status": it}, "Ready")["message"])
+    instance.until(lambda it: "gitlab-gitaly-secret" in condition(it, "Ready")["message"])
     assert [it.resource for it in site.changes()] == ["gitlabsecrets"]
     assert api.find("Secret", "gitlab-gitaly-secret") is None
 
-    api.create(
-        {
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {"name": "gitlab-gitaly-secret"},
-            "stringData": {"token": "delivered"},
-        }
-    )
+    api.create(secret("gitlab-gitaly-secret", {"token": "delivered"}))
     instance.runs("10.4.0")
     assert "hook secrets" not in milestones(site.writes())
     assert "persistent" in str(api.get("GitLabSecrets", "gitlab")["spec"])
@@ -86,13 +75,6 @@ def test_hook_jobs_wait_for_a_secret_that_is_marked_as_supplied(site, api):
     assert RAILS in instance.shows("Initialized", "False", "ReferenceNotFound")["message"]
     assert site.changes() == []
 
-    api.create(
-        {
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {"name": RAILS},
-            "stringData": {"secrets.yml": "a: b"},
-        }
-    )
+    api.create(secret(RAILS, {"secrets.yml": "a: b"}))
 
     instance.runs("9.11.0")

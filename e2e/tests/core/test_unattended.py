@@ -1,12 +1,10 @@
 """The rules of unattended upgrades. docs/upgrades.md states them."""
 
-from bridge_lab.instance import latest, milestones, static
+from bridge_lab.instance import NO_MIGRATIONS, WEBSERVICE, latest, milestones, static
+from bridge_lab.manifests import config_map
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import condition, eventually
 from bridge_shared.api import names
-
-NO_JOBS = {"gitlab.migrations.enabled": False}
-WEB = "gitlab-webservice-default"
 
 
 def more_passes(site, instance, count=2):
@@ -17,13 +15,8 @@ def more_passes(site, instance, count=2):
         eventually(lambda: site.passes() > before)  # noqa: B023
 
 
-def assert_repaired(api):
-    api.delete("Service", WEB)
-    eventually(lambda: api.find("Service", WEB))
-
-
 def test_a_major_upgrade_starts_only_when_the_major_is_raised(site):
-    instance = site.running("9.11.0", latest(9), NO_JOBS)
+    instance = site.running("9.11.0", latest(9), NO_MIGRATIONS)
     site.publish("10.1.0", "9.11.1")
     assert instance.runs("9.11.1")["availableVersion"] == "9.11.1"
 
@@ -40,7 +33,7 @@ def test_a_major_upgrade_starts_only_when_the_major_is_raised(site):
 
 
 def test_a_version_below_the_running_one_is_refused_and_the_instance_keeps_running(site, api, audit):
-    instance = site.running("10.2.0", latest(10), NO_JOBS)
+    instance = site.running("10.2.0", latest(10), NO_MIGRATIONS)
     site.publish("10.1.0")
     mark = audit.mark()
 
@@ -53,11 +46,11 @@ def test_a_version_below_the_running_one_is_refused_and_the_instance_keeps_runni
     assert (instance.status["phase"], instance.status["version"]) == ("Running", "10.2.0")
     assert condition(instance.get(), "Available", "True")
     assert site.changes(mark) == []
-    assert_repaired(api)
+    instance.repairs("Service", WEBSERVICE)
 
 
 def test_a_missing_minor_blocks_before_any_change_until_it_is_published(site, audit):
-    instance = site.running("10.1.0", latest(10), NO_JOBS)
+    instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     mark = audit.mark()
 
     site.publish("10.3.0")
@@ -72,7 +65,7 @@ def test_a_missing_minor_blocks_before_any_change_until_it_is_published(site, au
 def test_a_version_that_fails_its_preflight_is_rejected_until_the_spec_changes_or_a_newer_appears(
     site, api, audit
 ):
-    instance = site.running("10.1.0", latest(10), NO_JOBS)
+    instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     mark = audit.mark()
     site.repository.publish(
         gitlab.package("10.2.0", site.directory),
@@ -87,7 +80,7 @@ def test_a_version_that_fails_its_preflight_is_rejected_until_the_spec_changes_o
         "10.1.0",
     )
     assert site.changes(mark) == []
-    assert_repaired(api)
+    instance.repairs("Service", WEBSERVICE)
     assert len(eventually(lambda: instance.events("DriftCorrected"))) == 1
 
     site.controller.restart()
@@ -104,7 +97,7 @@ def test_a_version_that_fails_its_preflight_is_rejected_until_the_spec_changes_o
 
 
 def test_a_version_whose_objects_the_cluster_refuses_is_rejected(site, audit):
-    instance = site.running("10.1.0", latest(10), NO_JOBS)
+    instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     mark = audit.mark()
     service = "{apiVersion: v1, kind: Service, metadata: {name: bad}, spec: {ports: [{port: 99999}]}}"
 
@@ -141,7 +134,7 @@ def test_an_upgrade_keeps_its_target_and_its_spec_and_then_takes_up_both(site, a
     instance.shows("Upgradeable", "True", "UpgradesHeld")
     status = instance.runs("10.1.1")
     assert [it["action"] for it in status["history"]] == ["Install", "Upgrade", "Update"]
-    assert api.get("HorizontalPodAutoscaler", WEB)["spec"]["minReplicas"] == 2
+    assert api.get("HorizontalPodAutoscaler", WEBSERVICE)["spec"]["minReplicas"] == 2
     assert not condition(instance.get(), "SpecDeferred")
 
     instance.annotate(names.HOLD_UPGRADES, None)
@@ -149,7 +142,7 @@ def test_an_upgrade_keeps_its_target_and_its_spec_and_then_takes_up_both(site, a
 
 
 def test_holding_upgrades_lets_the_hop_finish_and_starts_no_other(site, api, kubelet):
-    instance = site.running("10.1.0", latest(10), NO_JOBS)
+    instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     with kubelet.never_ready(api.namespace, labels={"app": "webservice"}) as rollout:
         site.publish("10.2.0", "10.3.0")
         rollout.wait()
@@ -198,15 +191,8 @@ def test_past_its_first_step_a_hop_completes_whatever_static_says(site, api, kub
 def test_a_version_reference_is_followed_and_its_loss_changes_nothing(site, api):
     site.publish("10.1.0", "10.1.1")
     reference = {"kind": "ConfigMap", "name": "versions", "key": "gitlab"}
-    instance = site.create({"type": "Static", "versionRef": reference}, NO_JOBS)
-    api.create(
-        {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": "versions"},
-            "data": {"gitlab": "10.1.0\n"},
-        }
-    )
+    instance = site.create({"type": "Static", "versionRef": reference}, NO_MIGRATIONS)
+    api.create(config_map("versions", {"gitlab": "10.1.0\n"}))
     assert names.CONFIG_SOURCE in instance.shows("Initialized", "False", "VersionUnresolved")["message"]
 
     api.patch("ConfigMap", "versions", {"metadata": {"labels": {names.CONFIG_SOURCE: "true"}}})
@@ -217,18 +203,18 @@ def test_a_version_reference_is_followed_and_its_loss_changes_nothing(site, api)
 
     instance.shows("Upgradeable", "False", "VersionUnresolved")
     assert (instance.status["version"], instance.status["targetVersion"]) == ("10.1.1", "10.1.1")
-    assert_repaired(api)
+    instance.repairs("Service", WEBSERVICE)
 
 
 def test_with_the_repository_down_and_no_cache_the_instance_stays_ready_and_repaired(site, api, tmp_path):
-    instance = site.running("10.1.0", latest(10), NO_JOBS)
+    instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     site.controller.stop()
     site.repository.down()
     site.controller.env["DYNAMIC_CHART_CACHE_DIRECTORY"] = str(tmp_path / "empty")
     site.controller.start()
 
     instance.shows("UpgradeVersionsListed", "False", "RepositoryUnreachable")
-    assert_repaired(api)
+    instance.repairs("Service", WEBSERVICE)
     instance.runs("10.1.0")
     assert condition(instance.get(), "Available", "True")
     assert condition(instance.get(), "Upgradeable")["status"] != "False"
@@ -240,7 +226,7 @@ def test_with_the_repository_down_and_no_cache_the_instance_stays_ready_and_repa
 
 
 def test_a_chart_that_cannot_be_pulled_yet_is_reported_and_tried_for_ever(site):
-    instance = site.running("10.1.0", latest(10), NO_JOBS)
+    instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     archive = gitlab.package("10.1.1", site.directory)
     site.repository.down()
     site.repository.publish(archive)
@@ -257,7 +243,7 @@ def test_a_chart_that_cannot_be_pulled_yet_is_reported_and_tried_for_ever(site):
 
 
 def test_a_republished_version_is_reported_and_not_rolled_out(site, api):
-    instance = site.running("10.1.0", latest(10), NO_JOBS)
+    instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     surprise = "{apiVersion: v1, kind: ConfigMap, metadata: {name: surprise}}"
 
     site.publish("10.1.0", extra_templates={"surprise.yaml": surprise})
@@ -265,5 +251,5 @@ def test_a_republished_version_is_reported_and_not_rolled_out(site, api):
     instance.shows("ChartUnchanged", "False", "ChartDigestChanged")
     instance.set_values({"gitlab": {"webservice": {"minReplicas": 2}}})
     instance.runs("10.1.0")
-    assert api.get("HorizontalPodAutoscaler", WEB)["spec"]["minReplicas"] == 2
+    assert api.get("HorizontalPodAutoscaler", WEBSERVICE)["spec"]["minReplicas"] == 2
     assert api.find("ConfigMap", "surprise") is None

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import yaml
 
-from bridge_lab.controllers import chart_directory
+from bridge_lab.checkout import chart_directory
 from bridge_lab.tools import tool
 
 

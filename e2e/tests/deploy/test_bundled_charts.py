@@ -6,9 +6,8 @@ import sys
 import tomllib
 
 import pytest
-import yaml
 
-from bridge_lab.generate import ROOT
+from bridge_lab.checkout import ROOT, sample
 from bridge_lab.registry import Registry
 from bridge_lab.repository import Repository
 from bridge_lab.standin import packaging
@@ -86,8 +85,7 @@ def test_an_unknown_controller_stops_the_build(fetch, chart):
 @pytest.mark.parametrize("name", ["siphon", "orbit"])
 def test_the_sample_names_a_bundled_version(name):
     listed = tomllib.loads((IMAGE / "charts.toml").read_text())[f"{name}-controller"]
-    sample = yaml.safe_load((ROOT / f"deploy/samples/{name}.yaml").read_text())
-    assert sample["spec"]["version"]["version"] in [chart["version"] for chart in listed]
+    assert sample(name)["spec"]["version"]["version"] in [chart["version"] for chart in listed]
 
 
 def test_the_images_carry_the_helm_that_the_tests_run():

@@ -7,8 +7,8 @@ from importlib.metadata import version
 import pytest
 import yaml
 
-from bridge_lab.controllers import chart_directory
-from bridge_lab.subcharts import SUBCHARTS
+from bridge_lab.checkout import chart_directory
+from bridge_lab.generate.subcharts import SUBCHARTS
 from bridge_lab.tools import tool
 
 CHART = chart_directory()

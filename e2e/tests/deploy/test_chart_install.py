@@ -6,11 +6,11 @@ import shutil
 import pytest
 import yaml
 
+from bridge_lab import checkout
+from bridge_lab.checkout import ROOT, chart_directory
 from bridge_lab.cluster import Cluster
-from bridge_lab.controllers import chart_directory
 from bridge_lab.foreign_crds import PROMETHEUS, standin_crds
-from bridge_lab.generate import ROOT
-from bridge_lab.subcharts import SUBCHARTS
+from bridge_lab.generate.subcharts import SUBCHARTS
 from bridge_lab.waiting import eventually
 
 HOME = "bridge-system"
@@ -60,7 +60,7 @@ def test_the_sample_is_accepted(cluster, sample):
 
 
 def test_crds_upgrade_with_the_chart_and_outlive_it(cluster, tmp_path):
-    resource = cluster.api.create(yaml.safe_load((ROOT / "deploy/samples/orbit.yaml").read_text()))
+    resource = cluster.api.create(checkout.sample("Orbit"))
     newer = shutil.copytree(chart_directory(), tmp_path / "chart")
     crd = yaml.safe_load((path := newer / "charts/orbit-controller/crd.yaml").read_text())
     crd["spec"]["names"]["shortNames"] = ["newer"]

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from bridge_lab.generate import ROOT
+from bridge_lab.checkout import ROOT
 from bridge_lab.tools import tool
 from bridge_shared.api.crds import KINDS
 

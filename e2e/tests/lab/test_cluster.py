@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from bridge_lab.client import Api, ApiError
-from bridge_lab.cluster import CommandError
 from bridge_lab.foreign_crds import PROMETHEUS, standin_crds
+from bridge_lab.manifests import config_map, secret
+from bridge_lab.processes import CommandError
 from bridge_lab.waiting import condition, consistently, eventually
 
 OWNER = """
@@ -20,12 +21,8 @@ sys.stdin.read()
 """
 
 
-def config_map(name, **labels):
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": labels}}
-
-
 def test_the_client_reads_and_writes_by_kind(api):
-    api.create(config_map("a", tier="web"))
+    api.create(config_map("a", labels={"tier": "web"}))
     api.apply(config_map("b"))
     api.patch("ConfigMap", "a", {"data": {"x": "1"}})
     api.patch("ConfigMap", "a", [{"op": "add", "path": "/data/y", "value": "2"}])
@@ -34,6 +31,8 @@ def test_the_client_reads_and_writes_by_kind(api):
     with pytest.raises(ApiError, match="already exists") as refusal:
         api.create(config_map("b"))
     assert refusal.value.status == 409
+    with pytest.raises(ApiError, match='unknown field "dta"'):
+        api.create(config_map("c") | {"dta": {}}, strict=True)
     api.delete("ConfigMap", "b")
     assert api.find("ConfigMap", "b") is None
     assert api.list("GitLabCore") == []
@@ -64,9 +63,7 @@ def test_the_audit_log_shows_writes_in_order_and_no_secret_value(cluster, api, a
     api.create(config_map("earlier"))
     mark = audit.mark()
     api.create(config_map("rehearsal"), dry_run=True)
-    api.create(
-        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"k": "hunter2"}}
-    )
+    api.create(secret("s") | {"stringData": {"k": "hunter2"}})
     workload("Job", "migrate", restartPolicy="Never")
     writes = audit.since(mark).writes(user="lab:admin", namespace=namespace)
     assert [(write.verb, write.name, write.code) for write in writes] == [

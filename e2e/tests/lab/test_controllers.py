@@ -1,7 +1,7 @@
 import pytest
 
 from bridge_lab.client import Api, ApiError
-from bridge_lab.cluster import CommandError
+from bridge_lab.processes import CommandError
 from bridge_lab.waiting import eventually
 
 EXECUTABLE = "gitlab-secrets-controller"

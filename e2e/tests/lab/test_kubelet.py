@@ -5,6 +5,7 @@ import yaml
 
 from bridge_lab.client import ApiError
 from bridge_lab.kubelet.shared_secrets import HOST_KEYS, read_script
+from bridge_lab.manifests import config_map, secret
 from bridge_lab.waiting import condition, consistently, eventually
 
 SCRIPT = """
@@ -113,7 +114,7 @@ def test_a_pod_waits_for_its_secrets_and_their_keys(api, kubelet, namespace, wor
     workload("Pod", "worker", container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
     eventually(lambda: waiting(api, "web")["reason"] == "ContainerCreating")
     eventually(lambda: waiting(api, "worker")["reason"] == "CreateContainerConfigError")
-    api.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}})
+    api.create(secret("db"))
     eventually(lambda: "key password" in kubelet.blocked(namespace)["web"])
     api.patch("Secret", "db", {"stringData": {"password": "x"}})
     kubelet.assume_present(namespace, "sett*")
@@ -123,11 +124,8 @@ def test_a_pod_waits_for_its_secrets_and_their_keys(api, kubelet, namespace, wor
 def test_the_secrets_hook_fills_in_what_is_missing(api, kubelet, namespace, workload):
     seen = []
     kubelet.succeed(namespace, effect=lambda api, pod: seen.append(pod["metadata"]["name"]), log="done\n")
-    hook = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "hook"}}
-    api.create(hook | {"data": {"generate-secrets": SCRIPT}})
-    api.create(
-        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "runner"}, "data": {"b": "a2VwdA=="}}
-    )
+    api.create(config_map("hook", {"generate-secrets": SCRIPT}))
+    api.create(secret("runner", {"b": "kept"}))
     workload(
         "Pod",
         "hook",
@@ -136,7 +134,7 @@ def test_the_secrets_hook_fills_in_what_is_missing(api, kubelet, namespace, work
         volumes=[{"name": "scripts", "configMap": {"name": "hook"}}],
     )
     eventually(lambda: api.get("Pod", "hook")["status"]["phase"] == "Succeeded")
-    data = {secret["metadata"]["name"]: secret["data"] for secret in api.list("Secret")}
+    data = {it["metadata"]["name"]: it["data"] for it in api.list("Secret")}
     assert {name: set(keys) for name, keys in data.items()} == {
         "runner": {"token", "b"},
         "registry": {"auth.key"},

@@ -4,17 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from bridge_lab.client import Api, ApiError
+from bridge_lab.client import Api, ApiError, direct_session
+from bridge_lab.manifests import secret
 
 
 @pytest.fixture
 def client(cluster, proxy, namespace):
-    token = json.loads(cluster.kubeconfig.read_text())["users"][0]["user"]["token"]
-    return Api(proxy.url, proxy.certificate.ca, token).within(namespace)
-
-
-def secret(name):
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}
+    return Api(proxy.url, proxy.certificate.ca, cluster.admin_token).within(namespace)
 
 
 def watch(client):
@@ -31,8 +27,7 @@ def test_only_matching_requests_are_refused_and_only_so_often(client, proxy, api
     assert api.find("Secret", "a") is None
     assert client.create(secret("a"))["metadata"]["uid"]
     proxy.refuse(429, retry_after=7)
-    with requests.Session() as session:
-        session.trust_env = False
+    with direct_session() as session:
         assert session.get(proxy.url, verify=proxy.certificate.ca).headers["Retry-After"] == "7"
 
 

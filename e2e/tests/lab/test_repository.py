@@ -5,6 +5,7 @@ import pytest
 import requests
 import yaml
 
+from bridge_lab.client import direct_session
 from bridge_lab.repository import Repository
 from bridge_lab.tls import issue
 from bridge_lab.tools import tool
@@ -12,8 +13,7 @@ from bridge_lab.tools import tool
 
 @pytest.fixture
 def http():
-    with requests.Session() as session:
-        session.trust_env = False
+    with direct_session() as session:
         yield session
 
 

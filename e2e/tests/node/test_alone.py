@@ -1,12 +1,11 @@
 """Each controller's image runs with no other controller or CRD installed."""
 
 import pytest
-import yaml
 
-from bridge_lab.generate import ROOT
+from bridge_lab.checkout import sample
+from bridge_lab.generate.subcharts import SUBCHARTS
 from bridge_lab.node.site import NAMESPACE
 from bridge_lab.standin import gitlab
-from bridge_lab.subcharts import SUBCHARTS
 from bridge_lab.waiting import condition, eventually
 
 pytestmark = pytest.mark.node
@@ -48,8 +47,7 @@ def test_the_secrets_controller_generates(site, api):
 
 
 def test_the_core_controller_renders_a_mounted_chart_and_names_the_account_that_it_waits_for(site, api):
-    for secret in gitlab.prerequisites(api.namespace):
-        api.apply(secret)
+    gitlab.apply_prerequisites(api)
     spec = gitlab.minimal_spec({"type": "Static", "version": "10.4.0"})
     site.node.kubectl("create", "configmap", "charts", "-n", NAMESPACE, "--from-file", site.charts["10.4.0"])
     offline = {"chartsVolume": {"configMap": {"name": "charts"}}, "dynamicChartPull": {"enabled": False}}
@@ -59,6 +57,5 @@ def test_the_core_controller_renders_a_mounted_chart_and_names_the_account_that_
 
 @pytest.mark.parametrize("kind", ["Siphon", "Orbit"])
 def test_an_add_on_names_the_gitlab_that_it_waits_for(site, api, kind):
-    sample = yaml.safe_load((ROOT / f"deploy/samples/{kind.lower()}.yaml").read_text())
-    create_alone(site, api, f"{kind.lower()}-controller", kind, sample["spec"])
+    create_alone(site, api, f"{kind.lower()}-controller", kind, sample(kind)["spec"])
     assert "GitLabCore" in ready(api, kind, "GitLabNotFound")["message"]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bridge_lab.cluster import CommandError
 from bridge_lab.node import pods
+from bridge_lab.processes import CommandError
 
 pytestmark = pytest.mark.node
 

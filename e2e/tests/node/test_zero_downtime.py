@@ -7,7 +7,8 @@ import pytest
 
 from bridge_lab.node.images import NEXT_TAG
 from bridge_lab.node.instance import Instance
-from bridge_lab.node.site import BROKEN, application_version
+from bridge_lab.node.site import BROKEN
+from bridge_lab.standin.gitlab import application_version
 from bridge_lab.waiting import condition, consistently, eventually
 
 pytestmark = pytest.mark.node

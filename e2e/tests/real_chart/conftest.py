@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from bridge_lab import tools
 from bridge_lab.repository import gitlab_archives
 
 
@@ -20,5 +19,5 @@ def real_charts():
 
 
 @pytest.fixture(autouse=True)
-def helm_on_path(real_charts, monkeypatch):
-    monkeypatch.setenv("PATH", str(tools.tool("helm").parent), prepend=os.pathsep)
+def _with_the_chart_and_helm(real_charts, helm_on_path):
+    """Every test here needs both."""

@@ -5,8 +5,9 @@ import re
 import pytest
 
 from bridge_core.values import fields, internal_url, unsupported_fields
+from bridge_lab.cluster import MANAGER_ACCOUNT
 from bridge_lab.field_effects import CASES, WEBSERVICE
-from bridge_lab.rendering import NAMESPACE, RELEASE, SERVICE_ACCOUNT, render_spec, spec_with
+from bridge_lab.rendering import NAMESPACE, RELEASE, render_spec, spec_with
 from bridge_lab.standin import gitlab
 from bridge_shared.charts import values
 from bridge_shared.charts.chart import Chart
@@ -77,7 +78,7 @@ async def test_every_archive_renders_with_nothing_bundled_and_no_rbac(real_chart
         assert apps == {"webservice", "sidekiq", "gitlab-shell", "kas", "gitlab-exporter"}
         assert not kinds & {"Role", "RoleBinding", "ClusterRole", "ServiceAccount", "Gateway"}
         hook = it.pod("Job/shared-secrets-*")
-        assert hook["serviceAccountName"] == SERVICE_ACCOUNT
+        assert hook["serviceAccountName"] == MANAGER_ACCOUNT
         assert not hook["securityContext"].keys() & {"runAsUser", "fsGroup"}
         assert "registry: enabled: false" in it.config("webservice")
 

@@ -94,9 +94,7 @@ def test_an_example_of_the_chart_installs_or_is_refused_with_its_cause(newest, a
     instance = Instance(api).create(static(newest), values=values)
 
     def verdict(status):
-        return condition({"status": status}, "Ready", "True") or condition(
-            {"status": status}, "Stalled", "True"
-        )
+        return condition(status, "Ready", "True") or condition(status, "Stalled", "True")
 
     found = verdict(instance.until(verdict, 240))
 

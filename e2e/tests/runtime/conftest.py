@@ -72,15 +72,3 @@ def scripted(tmp_path_factory):
     path.write_text(f"#!/bin/sh\nexec {command}\n")
     path.chmod(0o755)
     return str(path)
-
-
-@pytest.fixture
-def small():
-    """Spec fields that make a GitLabCore cheap to install and upgrade."""
-    off = {"enabled": False}
-    return {
-        "kas": off,
-        "gitlabExporter": off,
-        "gitlabShell": off,
-        "upgrade": {"skipBatchedMigrationCheck": True},
-    }

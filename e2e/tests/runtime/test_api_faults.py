@@ -50,8 +50,8 @@ def test_a_write_whose_answer_is_lost_is_found_to_have_been_made(api, one, proxy
     assert api.get("Secret", "one")["data"].keys() == {"first", "key1"}
 
 
-def test_a_revoked_token_is_replaced_by_the_rotated_one(cluster, controller, one, proxy):
-    cluster.write_kubeconfig(controller.kubeconfig, "revoked", url=proxy.url, ca=proxy.certificate.ca)
+def test_a_revoked_token_is_replaced_by_the_rotated_one(controller, one, proxy):
+    proxy.write_kubeconfig(controller.kubeconfig, "revoked")
     try:
         with proxy.refuse(401):  # Makes it read the file, and take up a token that is no good.
             proxy.cut_connections()

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from bridge_lab import manifests
 from bridge_lab.proxy import Proxy
 from bridge_shared.kube.client import Kube, guarded
 from bridge_shared.kube.errors import ApiError, ConflictError, NotLeaderError, NotServedError
@@ -11,13 +12,8 @@ from bridge_shared.kube.objects import CONFIG_MAP, Kind
 
 
 @pytest.fixture
-def token(cluster):
-    return json.loads(cluster.kubeconfig.read_text())["users"][0]["user"]["token"]
-
-
-@pytest.fixture
-def kubeconfig(cluster, proxy, token, tmp_path):
-    return cluster.write_kubeconfig(tmp_path / "kubeconfig", token, url=proxy.url, ca=proxy.certificate.ca)
+def kubeconfig(proxy, tmp_path):
+    return proxy.write_kubeconfig(tmp_path / "kubeconfig")
 
 
 @pytest.fixture
@@ -27,8 +23,7 @@ async def kube(kubeconfig):
 
 
 def config_map(namespace, name="one", **data):
-    metadata = {"namespace": namespace, "name": name}
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+    return manifests.config_map(name, data, namespace=namespace)
 
 
 async def test_an_apply_stores_any_text_exactly(kube, namespace):
@@ -94,12 +89,12 @@ async def test_another_clusters_token_is_not_taken_up(cluster, kube, kubeconfig,
 
 
 async def test_a_ca_without_key_identifiers_is_accepted_and_chain_and_host_are_still_checked(
-    cluster, token, tmp_path
+    cluster, tmp_path
 ):
     with Proxy(cluster, key_identifiers=False) as old:
 
         async def version(ca, **server):
-            path = cluster.write_kubeconfig(tmp_path / "kubeconfig", token, url=old.url, ca=ca)
+            path = cluster.write_kubeconfig(tmp_path / "kubeconfig", cluster.admin_token, url=old.url, ca=ca)
             config = json.loads(await asyncio.to_thread(path.read_text))
             config["clusters"][0]["cluster"] |= server
             await asyncio.to_thread(path.write_text, json.dumps(config))

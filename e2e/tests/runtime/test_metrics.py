@@ -2,7 +2,7 @@ import time
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from bridge_lab.instance import Instance, static
+from bridge_lab.instance import LEAN, Instance, static
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import eventually
 
@@ -17,11 +17,11 @@ def values(controller, name, **labels):
 
 
 def test_the_metrics_follow_an_instance_from_its_install_to_its_deletion(
-    api, audit, kubelet, start_controller, repository, small, tmp_path
+    api, audit, kubelet, start_controller, repository, tmp_path
 ):
     repository.publish(gitlab.package("10.2.0", tmp_path), gitlab.package("10.3.0", tmp_path))
     core = start_controller("gitlab-core-controller")
-    instance = Instance(api).create(static("10.2.0"), **small)
+    instance = Instance(api).create(static("10.2.0"), **LEAN)
     instance.runs("10.2.0")
     eventually(lambda: values(core, "bridge_condition", type="Ready", status="True") == [1])
     assert values(core, "bridge_condition", type="Ready") == [1]
@@ -40,7 +40,7 @@ def test_the_metrics_follow_an_instance_from_its_install_to_its_deletion(
     (step,) = values(core, "bridge_upgrade_step_start_time_seconds", hop="10.3.0", step="Prepare")
     assert began <= upgrade <= step <= time.time()
 
-    Instance(api, "n" * 60).create(static("10.2.0"), **small).shows("Stalled", "True")
+    Instance(api, "n" * 60).create(static("10.2.0"), **LEAN).shows("Stalled", "True")
     eventually(lambda: values(core, "bridge_reconcile_errors_total", reason="NameTooLong"))
     assert values(core, "bridge_reconciles_total", result="stalled")[0] >= 1
 

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from bridge_lab.manifests import secret
 from bridge_lab.waiting import condition, consistently, eventually
 from bridge_shared.api import names
 
@@ -21,10 +22,6 @@ def controller(audit, start_module_controller, scripted):
 def gaps(passes):
     times = [datetime.fromisoformat(entry["time"]) for entry in passes]
     return [(later - earlier).total_seconds() for earlier, later in pairwise(times)]
-
-
-def secret(name, **labels):
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}}
 
 
 def types(resource):
@@ -122,7 +119,7 @@ def test_a_deletion_that_cannot_finish_says_why(api, controller, subject):
 def test_a_child_wakes_its_owner_and_no_other(api, controller, subject):
     one, other = subject(api), subject(api, "other")
     eventually(lambda: len(one.passes(controller)) == len(other.passes(controller)) == 2)
-    api.create(secret("child", owner="one"))
+    api.create(secret("child", labels={"owner": "one"}))
     eventually(lambda: len(one.passes(controller)) == 3)
     consistently(lambda: len(other.passes(controller)) == 2, 0.5)
 

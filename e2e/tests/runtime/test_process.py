@@ -1,7 +1,9 @@
-from contextlib import suppress
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bridge_lab.instance import Instance, static
+from bridge_lab.instance import LEAN, Instance, static
+from bridge_lab.manifests import secret
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import consistently, eventually
 
@@ -41,14 +43,43 @@ def test_a_pass_that_overruns_starts_over_and_only_one_that_will_not_stop_fails_
     consistently(lambda: controller.probe("/healthz") == 503, 1)
 
 
+def test_a_child_that_goes_back_to_how_it_was_before_a_gap_in_the_watch_wakes_its_owner(
+    api, proxy, start_controller, scripted, subject
+):
+    controller = start_controller(scripted, proxy=proxy, env={"LEADER_ELECTION": "false"})
+    one = subject(api)
+
+    def set_child(value):
+        api.apply(secret("child", {"key": value}, labels={"owner": "one"}))
+
+    @contextmanager
+    def waking():
+        """Once the passes have ended, so that no earlier cause can account for the next one."""
+        passes = None
+        while passes != (passes := len(one.passes(controller))):
+            time.sleep(1)
+        yield
+        eventually(lambda: len(one.passes(controller)) > passes, 20)
+
+    one.shows()
+    with waking():
+        set_child("a")
+    with waking(), proxy.hang(verb="list", resource="secrets") as gap:
+        proxy.expire_watches(resource="secrets", times=1)
+        gap.wait()
+        set_child("b")
+    with waking():
+        set_child("a")
+
+
 def test_a_repository_that_is_down_or_a_slow_render_fails_no_probe_and_sigterm_leaves_no_child(
-    api, start_controller, repository, small, tmp_path
+    api, start_controller, repository, tmp_path
 ):
     repository.publish(gitlab.package("10.3.0", tmp_path, extra_templates={"endless.yaml": ENDLESS}))
     repository.down()
     env = {"LIVENESS_TIMEOUT": "3s", "DYNAMIC_CHART_POLL_INTERVAL": "500ms"}
     controller = start_controller("gitlab-core-controller", env=env)
-    instance = Instance(api).create(static("10.3.0"), **small)
+    instance = Instance(api).create(static("10.3.0"), **LEAN)
     instance.shows("Ready", "False")
     eventually(lambda: controller.probe("/healthz") == 200)
     consistently(lambda: controller.probe("/healthz") == controller.probe("/readyz") == 200, 3.5)

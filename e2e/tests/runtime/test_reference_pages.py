@@ -4,8 +4,8 @@ from importlib.metadata import entry_points
 
 from prometheus_client import REGISTRY
 
-from bridge_lab import settings_reference
-from bridge_lab.generate import ROOT
+from bridge_lab.checkout import ROOT
+from bridge_lab.generate import settings_reference
 
 
 def test_the_metrics_page_has_every_metric_with_its_type_and_no_other():

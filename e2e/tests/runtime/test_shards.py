@@ -1,6 +1,6 @@
 from itertools import groupby
 
-from bridge_lab.instance import Instance, milestones, static
+from bridge_lab.instance import LEAN, Instance, milestones, static
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import consistently, eventually
 
@@ -38,11 +38,11 @@ def test_two_shards_split_a_fleet_and_a_pass_ends_when_its_resource_leaves(
 
 
 def test_an_instance_moves_between_shards_in_the_middle_of_an_upgrade(
-    api, audit, cluster, kubelet, proxy, start_controller, repository, small, tmp_path
+    api, audit, cluster, kubelet, proxy, start_controller, repository, tmp_path
 ):
     repository.publish(gitlab.package("10.2.0", tmp_path), gitlab.package("10.3.0", tmp_path))
     east, west = two_shards(start_controller, "gitlab-core-controller", proxy=proxy)
-    instance = Instance(api).create(static("10.2.0"), metadata={"labels": {"shard": "east"}}, **small)
+    instance = Instance(api).create(static("10.2.0"), metadata={"labels": {"shard": "east"}}, **LEAN)
     instance.runs("10.2.0")
     assert audit.writes(user=west.user) == []
 

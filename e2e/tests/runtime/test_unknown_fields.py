@@ -2,7 +2,7 @@
 
 import pytest
 
-from bridge_lab.instance import Instance, static
+from bridge_lab.instance import LEAN, Instance, static
 from bridge_lab.standin import gitlab
 from bridge_lab.waiting import condition, eventually
 from bridge_shared.api import crds
@@ -76,10 +76,10 @@ def mark(api, kind, name, part):
 
 
 def test_an_install_a_hop_and_an_edit_keep_every_unknown_field(
-    api, newer, kubelet, start_controller, repository, small, tmp_path
+    api, newer, kubelet, start_controller, repository, tmp_path
 ):
     repository.publish(gitlab.package("10.2.0", tmp_path), gitlab.package("10.3.0", tmp_path))
-    instance = Instance(api).create(static("10.2.0"), **small)
+    instance = Instance(api).create(static("10.2.0"), **LEAN)
     spec = mark(api, "GitLabCore", "gitlab", "spec")
     assert marks(spec) >= {"", "/version", "/postgresql/passwordSecretRef"}
     before = {"future": FUTURE, "conditions": [FOREIGN]}

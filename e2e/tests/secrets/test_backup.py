@@ -2,9 +2,7 @@
 
 import json
 import subprocess
-import sysconfig
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pyrage
 import pytest
@@ -12,9 +10,11 @@ from typer.testing import CliRunner
 
 from bridge_console.commands import CommandError
 from bridge_console.main import app
+from bridge_lab.checkout import SCRIPTS
 from bridge_lab.cluster import Cluster
 from bridge_lab.controllers import Controller
 from bridge_lab.leaks import LeakCheck
+from bridge_lab.manifests import secret
 from bridge_shared.api.names import SUPPLIED_SECRETS
 from bridge_shared.kube.objects import data_of
 from bridge_shared.release import record
@@ -69,8 +69,7 @@ def chart_nine(site):
 
 
 def put_record(site, **fields):
-    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": RECORD}, "type": record.SECRET_TYPE}
-    site.api.apply(secret | {"data": record.encode(Record(**fields))})
+    site.api.apply(secret(RECORD) | {"type": record.SECRET_TYPE, "data": record.encode(Record(**fields))})
 
 
 def recorded(site):
@@ -176,7 +175,7 @@ def test_export_spares_an_earlier_file_and_refuses_to_be_incomplete(chart_nine, 
 
 
 def test_a_failure_is_one_line_and_exit_code_one(cluster, backup):
-    program = Path(sysconfig.get_path("scripts")) / "kubectl-bridge"
+    program = SCRIPTS / "kubectl-bridge"
     command = [
         program,
         "secrets",

@@ -4,6 +4,7 @@ import json
 import pytest
 from cryptography import x509
 
+from bridge_lab import manifests
 from bridge_lab.client import ApiError
 from bridge_lab.waiting import condition, eventually
 from bridge_secrets import keys, names
@@ -82,9 +83,8 @@ def test_a_refused_write_is_reported_without_the_value_and_retried(
         cluster.api.create(policy | {"metadata": {"name": namespace}})
 
     def enforced():
-        probe = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "p"}, "data": {"token": "QQ=="}}
         try:
-            site.api.create(probe, dry_run=True)
+            site.api.create(manifests.secret("probe", {"token": "A"}), dry_run=True)
         except ApiError as error:
             return error.message
 

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
+from bridge_lab.manifests import config_map
 from bridge_lab.waiting import condition, consistently, eventually
 from bridge_secrets import certificates, keys, names
 from bridge_shared.api.names import RELEASE_NAME, SUPPLIED_SECRETS
@@ -150,7 +151,7 @@ def test_a_new_rails_field_is_appended_before_its_generation_is_ready(site):
 
 
 def test_a_secret_that_another_object_controls_blocks_and_names_the_new_field(site):
-    source = site.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "source"}})
+    source = site.api.create(config_map("source"))
     owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "source", "uid": source["metadata"]["uid"]}
     secret = site.put(
         "rails", {"secrets.yml": OLD_RAILS}, {"ownerReferences": [owner | {"controller": True}]}

@@ -7,16 +7,15 @@ import ssl
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import paramiko
 import pytest
 import yaml
 
+from bridge_lab import checkout
 from bridge_lab.leaks import LeakCheck
 from bridge_lab.plugin import skip_or_fail
 
-SAMPLE = Path(__file__).parents[3] / "deploy" / "samples" / "gitlabsecrets.yaml"
 HOST_KEYS = {"rsa": paramiko.RSAKey, "ecdsa": paramiko.ECDSAKey, "ed25519": paramiko.Ed25519Key}
 
 
@@ -24,7 +23,7 @@ HOST_KEYS = {"rsa": paramiko.RSAKey, "ecdsa": paramiko.ECDSAKey, "ed25519": para
 def sample(cluster, controller, module_namespace, site_at):
     site = site_at(cluster.api.within(module_namespace))
     with LeakCheck(cluster, module_namespace):
-        site.api.create(yaml.safe_load(SAMPLE.read_text()))
+        site.api.create(checkout.sample("GitLabSecrets"))
         site.reports()
     return site
 

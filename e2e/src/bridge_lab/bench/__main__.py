@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from bridge_lab.bench import baselines, secrets
 from bridge_lab.bench.fleet import NO_JOBS, Fleet
-from bridge_lab.bench.usage import resident_mib
 from bridge_lab.cluster import Cluster
 from bridge_lab.controllers import Controller
 from bridge_lab.instance import static
@@ -55,7 +54,7 @@ def rows(options: argparse.Namespace, stack: ExitStack) -> Iterator[Row]:
     time.sleep(3)
     yield Row(
         "Memory of the largest empty controller",
-        max(resident_mib(it.pid) for it in controllers.values()),
+        max(it.memory_mib() for it in controllers.values()),
         100,
         "MiB",
         "fixed",
@@ -117,7 +116,7 @@ def _fleet_rows(
     yield Row("Renders in that restart", restart.renders, 0, "", "none")
     growth = max(many.cores / few.cores, many.mib / few.mib, restart.seconds / few_restart.seconds)
     yield Row(f"Worst growth of CPU, memory and restart from {count // 10}", growth, 10, "times", "linear")
-    alone = resident_mib(core.pid)
+    alone = core.memory_mib()
     crowded = fleet.mib_among_unrelated(options.unrelated)
     yield Row(
         f"Memory among {options.unrelated:,} unrelated Secrets and Pods",

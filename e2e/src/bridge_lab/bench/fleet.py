@@ -8,12 +8,12 @@ from datetime import datetime
 from statistics import median, quantiles
 
 from bridge_lab.bench import baselines
-from bridge_lab.bench.usage import cpu_seconds, resident_mib
-from bridge_lab.client import Object
+from bridge_lab.bench.usage import cpu_seconds
 from bridge_lab.cluster import Cluster
 from bridge_lab.controllers import Controller
-from bridge_lab.instance import Instance, static
+from bridge_lab.instance import WEBSERVICE, Instance, static
 from bridge_lab.kubelet import Kubelet
+from bridge_lab.manifests import gated_pod, secret
 from bridge_lab.waiting import eventually
 from bridge_shared.charts.values import nest
 from bridge_shared.runtime.settings import Settings
@@ -23,7 +23,6 @@ NO_JOBS = nest(
     {"shared-secrets.enabled": False, "upgradeCheck.enabled": False, "gitlab.migrations.enabled": False}
 )
 
-_SERVICE = "gitlab-webservice-default"
 _QUIET_SECONDS = 2
 
 
@@ -59,11 +58,8 @@ class Fleet:
 
     def at_rest(self, seconds: float) -> Rest:
         """The window is too short to see a resync, so its share is added from one that is provoked."""
-        pid, mark, renders = (
-            self._controller.pid,
-            self._cluster.audit.mark(),
-            self._total("bridge_renders_total"),
-        )
+        pid, mark = self._controller.pid, self._cluster.audit.mark()
+        renders = self._controller.total("bridge_renders_total")
         before = cpu_seconds(pid)
         time.sleep(seconds)
         idle = cpu_seconds(pid)
@@ -76,9 +72,9 @@ class Fleet:
         writes = self._cluster.audit.since(mark).writes(user=self._controller.user, dry_runs=True)
         return Rest(
             (idle - before) / seconds + resync,
-            self._total("bridge_renders_total") - renders,
+            self._controller.total("bridge_renders_total") - renders,
             len(writes),
-            resident_mib(pid),
+            self._controller.memory_mib(),
         )
 
     def restart(self) -> Restart:
@@ -96,7 +92,7 @@ class Fleet:
         if unchecked := namespaces - {it.namespace for it in requests.where(resource="deployments")}:
             raise RuntimeError(f"the restart did not check {unchecked}")
         last = max(it.time for it in requests if it.namespace in namespaces)
-        return Restart((last - mark).total_seconds(), self._total("bridge_renders_total"))
+        return Restart((last - mark).total_seconds(), self._controller.total("bridge_renders_total"))
 
     def edit_seconds(self) -> float:
         instance, times = self.instances[0], []
@@ -113,9 +109,9 @@ class Fleet:
         for sample in range(40):
             api, mark = chance.choice(self.instances).api, self._cluster.audit.mark()
             if sample % 2:
-                api.delete("Service", _SERVICE)
+                api.delete("Service", WEBSERVICE)
             else:
-                api.patch("Service", _SERVICE, {"spec": {"selector": {"app": "elsewhere"}}})
+                api.patch("Service", WEBSERVICE, {"spec": {"selector": {"app": "elsewhere"}}})
             time.sleep(0.5)  # Reading the audit log meanwhile would compete for the cores.
             times.append(eventually(lambda: self._answer_seconds(mark, "services", "services")))  # noqa: B023
         return quantiles(times, n=20)[-1]
@@ -127,53 +123,28 @@ class Fleet:
             instance = Instance(self._cluster.api.within(self._cluster.create_namespace()))
             instance.create(static(self._version)).runs(self._version)
             self._settle()
-            before = self._total("bridge_reconcile_duration_seconds_sum")
+            before = self._controller.total("bridge_reconcile_duration_seconds_sum")
             instance.set_version(static(target))
             instance.runs(target)
             self._settle()
-            times.append(self._total("bridge_reconcile_duration_seconds_sum") - before)
+            times.append(self._controller.total("bridge_reconcile_duration_seconds_sum") - before)
             instance.delete()
         return median(times)
 
     def mib_among_unrelated(self, count: int) -> float:
         """Half Secrets and half Pods, which no node takes. The restart makes it list everything afresh."""
-        api = self.instances[0].api
-        pod = {
-            "schedulingGates": [{"name": "bench/never"}],
-            "containers": [{"name": "a", "image": "stand-in.invalid/a"}],
-        }
-        bodies: list[Object] = [
-            {"kind": "Secret", "stringData": {"a": "x" * 1000}},
-            {"kind": "Pod", "spec": pod},
-        ]
+        names = [f"unrelated-{number}" for number in range(count // 2)]
+        unrelated = [*(secret(name, {"a": "x" * 1000}) for name in names), *map(gated_pod, names)]
         with ThreadPoolExecutor(4) as pool:
-            list(
-                pool.map(
-                    api.create,
-                    (
-                        {"apiVersion": "v1", "metadata": {"name": f"unrelated-{n}"}} | bodies[n % 2]
-                        for n in range(count)
-                    ),
-                )
-            )
+            list(pool.map(self.instances[0].api.create, unrelated))
         self.restart()
-        return resident_mib(self._controller.pid)
+        return self._controller.memory_mib()
 
     def _create(self) -> Instance:
         api = self._cluster.api.within(namespace := self._cluster.create_namespace())
         self._kubelet.assume_present(namespace)
-        for name, key in (
-            ("gitlab-rails-secret", "secrets.yml"),
-            ("gitlab-gitlab-shell-host-keys", "ssh_host_rsa_key"),
-        ):
-            api.create(
-                {
-                    "apiVersion": "v1",
-                    "kind": "Secret",
-                    "metadata": {"name": name},
-                    "stringData": {key: "stand-in"},
-                }
-            )
+        api.create(secret("gitlab-rails-secret", {"secrets.yml": "stand-in"}))
+        api.create(secret("gitlab-gitlab-shell-host-keys", {"ssh_host_rsa_key": "stand-in"}))
         return Instance(api).create(static(self._version), values=NO_JOBS)
 
     def _answer_seconds(self, mark: datetime, cause: str, effect: str) -> float:
@@ -182,10 +153,7 @@ class Fleet:
         answer = writes.where(user=self._controller.user, resource=effect)[0]
         return (answer.time - writes.where(resource=cause)[0].time).total_seconds()
 
-    def _total(self, metric: str) -> float:
-        return sum(value for series, value in self._controller.metrics().items() if series.startswith(metric))
-
     def _settle(self) -> None:
         passes = None
-        while passes != (passes := self._total("bridge_reconciles_total")):
+        while passes != (passes := self._controller.total("bridge_reconciles_total")):
             time.sleep(_QUIET_SECONDS)

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-import yaml
-
+from bridge_lab import checkout
 from bridge_lab.client import Object
 from bridge_lab.cluster import Cluster
-from bridge_lab.controllers import chart_directory
 from bridge_lab.waiting import condition, eventually
 
 _RUNS = 3  # Finding primes is a matter of luck.
@@ -21,7 +19,7 @@ _CERTIFICATE = "openssl req -x509 -nodes -newkey rsa:{bits} -keyout {key} -out {
 
 def measure(cluster: Cluster) -> tuple[float, float]:
     """Seconds for the controller, which must be running, and for the tools."""
-    sample = yaml.safe_load((chart_directory().parent / "samples" / "gitlabsecrets.yaml").read_text())
+    sample = checkout.sample("GitLabSecrets")
     ours = median(_by_controller(cluster, sample) for _ in range(_RUNS))
     return ours, median(_by_tools(cluster, sample["spec"]) for _ in range(_RUNS))
 

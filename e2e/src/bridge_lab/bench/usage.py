@@ -22,10 +22,6 @@ def cpu_seconds(pid: int) -> float:
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
-def resident_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
-
-
 def median_cost(command: Callable[[int], object], runs: int = 5) -> Cost:
     """Of the programs that `command` runs. It is given the number of the run."""
     costs = []

@@ -18,8 +18,7 @@ from bridge_lab.audit import KUBELET
 from bridge_lab.client import ApiError, Object
 from bridge_lab.cluster import Cluster
 from bridge_lab.kubelet.matching import Match, matches
-from bridge_lab.kubelet.pod import NODE, RECHECK_SECONDS, Effect, Fate, SimulatedPod
-from bridge_lab.kubelet.pod import PodRule as PodRule
+from bridge_lab.kubelet.pod import NODE, RECHECK_SECONDS, Effect, Fate, PodRule, SimulatedPod
 from bridge_lab.kubelet.status import Stage
 from bridge_lab.processes import LOOPBACK
 from bridge_lab.serving import Exchange, Server

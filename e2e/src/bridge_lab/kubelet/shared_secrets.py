@@ -14,6 +14,7 @@ import yaml
 
 from bridge_lab.client import Api, Object
 from bridge_lab.kubelet.needs import needs
+from bridge_lab.manifests import secret
 
 SCRIPT_KEY = "generate-secrets"
 RAILS_KEY = "secrets.yml"
@@ -51,16 +52,7 @@ def create_shared_secrets(api: Api, pod: Object) -> None:
             present = (found or {}).get("data", {})
             data = {key: _placeholder(key, script) for key in wanted.keys if key not in present}
             if found is None:
-                metadata = {"name": wanted.name, "labels": labels}
-                api.create(
-                    {
-                        "apiVersion": "v1",
-                        "kind": "Secret",
-                        "metadata": metadata,
-                        "type": wanted.type,
-                        "data": data,
-                    }
-                )
+                api.create(secret(wanted.name, labels=labels) | {"type": wanted.type, "data": data})
             elif data:
                 api.patch("Secret", wanted.name, {"data": data})
 

@@ -3,10 +3,8 @@
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 from bridge_lab.cluster import MANAGER_ACCOUNT, Cluster
-from bridge_lab.processes import Workspace
 
 
 class NodeUnavailableError(Exception):
@@ -16,20 +14,8 @@ class NodeUnavailableError(Exception):
 class Node(Cluster, ABC):
     """A cluster that runs real containers. It starts with no CRDs, and keeps no audit log."""
 
-    def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            self.workspace = Workspace()
-            stack.callback(self.workspace.close)
-            self.directory = self.workspace.directory
-            self.kubeconfig = self.directory / "kubeconfig"
-            self._boot(stack)
-            stack.callback(self.api.close)
-            self._cleanup = stack.pop_all()
-        return self
-
     @abstractmethod
-    def _boot(self, stack: ExitStack) -> None:
-        """Start the cluster, write `kubeconfig` and set `api`."""
+    def _boot(self, stack: ExitStack) -> None: ...
 
     @abstractmethod
     def load(self, archive: Path) -> None:

@@ -7,20 +7,18 @@ import fcntl
 import hashlib
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bridge_lab.cluster import CommandError
+from bridge_lab.checkout import ROOT
 from bridge_lab.node.base import NodeUnavailableError
 from bridge_lab.node.layout import Layout
-from bridge_lab.processes import tail
+from bridge_lab.processes import run
 from bridge_lab.repository import Repository, chart_metadata
 from bridge_lab.tools import cache_directory, tool
 
-CHECKOUT = Path(__file__).parents[4]
 APPLICATION = Path(__file__).with_name("application")
 REGISTRY = "localhost/bridge"
 TAG = "lab"
@@ -96,9 +94,9 @@ def build(archive: Path, charts: Mapping[str, Sequence[Path]], releases: Mapping
 def _build_controllers(context: Path, charts: Mapping[str, Sequence[Path]]) -> Iterable[str]:
     skip = shutil.ignore_patterns("__pycache__", "tests")
     for directory in ("packages", "deploy/image"):
-        shutil.copytree(CHECKOUT / directory, context / directory, ignore=skip)
+        shutil.copytree(ROOT / directory, context / directory, ignore=skip)
     for file in ("requirements.txt", ".dockerignore"):
-        shutil.copy2(CHECKOUT / file, context)
+        shutil.copy2(ROOT / file, context)
     with Repository() as repository:
         entries = []
         for controller, archives in charts.items():
@@ -111,7 +109,7 @@ def _build_controllers(context: Path, charts: Mapping[str, Sequence[Path]]) -> I
         # The tools get a name too, or pruning would have them downloaded again next time.
         for target in ("tools", *charts):
             name = f"{REGISTRY}/{target}:{TAG}"
-            _bud(CHECKOUT / "deploy/Containerfile", context, name, base, f"--target={target}")
+            _bud(ROOT / "deploy/Containerfile", context, name, base, f"--target={target}")
     return [f"{REGISTRY}/{controller}:{TAG}" for controller in charts]
 
 
@@ -148,9 +146,4 @@ def _buildah(*arguments: str | Path) -> str:
 
 
 def _run(*command: str | Path) -> str:
-    done = subprocess.run(["nice", *command], capture_output=True, text=True, timeout=1800)
-    if done.returncode:
-        raise CommandError(
-            f"{' '.join(map(str, command))} failed:\n{tail(done.stdout, 5)}\n{tail(done.stderr)}"
-        )
-    return done.stdout
+    return run("nice", *command, timeout=1800)

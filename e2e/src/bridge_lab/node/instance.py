@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from bridge_lab import predecessors
 from bridge_lab.client import Object
 from bridge_lab.node import pods
 from bridge_lab.node.base import Node
@@ -46,19 +47,11 @@ VALUES = values.nest(
     }
 )
 # What Bridge derives from the spec, and a user of plain Helm has to write.
-HELM_VALUES = values.nest(
-    {
-        "global.hosts.domain": "example.test",
-        "global.psql": {"host": "postgresql", "password": {"secret": "postgresql", "key": "password"}},
-        "global.redis": {"host": "redis.invalid", "auth": {"secret": "redis", "key": "password"}},
-        "global.appConfig.object_store": {"enabled": True, "connection": {"secret": "object-storage"}},
-        "global.gatewayApi": {"enabled": False, "installEnvoy": False, "configureCertmanager": False},
-        "registry.enabled": False,
-        "gitlab.toolbox.enabled": False,
-        "installCertmanager": False,
-        "prometheus.install": False,
-        "gitlab-runner.install": False,
-    }
+HELM_VALUES = values.merge(
+    predecessors.VALUES,
+    values.nest(
+        {"global.psql.host": "postgresql", "registry.enabled": False, "gitlab.toolbox.enabled": False}
+    ),
 )
 
 
@@ -69,13 +62,8 @@ class Instance:
         self.node = node
         self.namespace = namespace
         self.api = node.api.within(namespace)
-        secrets = {secret["metadata"]["name"]: secret for secret in gitlab.prerequisites(namespace)}
-        for secret in secrets.values():
-            self.api.apply(secret)
-        env = DATABASE | {
-            "PGDATA": "/tmp/data",
-            "PGPASSWORD": secrets["postgresql"]["stringData"]["password"],
-        }
+        gitlab.apply_prerequisites(self.api)
+        env = DATABASE | {"PGDATA": "/tmp/data", "PGPASSWORD": gitlab.POSTGRESQL_PASSWORD}
         pods.start(self.api, "postgresql", "bash", "-c", START_DATABASE, port=5432, env=env)
 
     def declare(self, version: Mapping[str, Any]) -> None:

@@ -11,10 +11,9 @@ import requests
 
 from bridge_lab import tls
 from bridge_lab.client import Api, ApiError, Object
-from bridge_lab.cluster import CommandError
 from bridge_lab.node import host
 from bridge_lab.node.base import Node, NodeUnavailableError
-from bridge_lab.processes import tail
+from bridge_lab.processes import CommandError, tail
 from bridge_lab.tools import tool
 from bridge_lab.waiting import condition, eventually
 

@@ -7,19 +7,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from bridge_lab.checkout import chart_directory
 from bridge_lab.client import ApiError
+from bridge_lab.generate.subcharts import SUBCHARTS
 from bridge_lab.node import images, pods
 from bridge_lab.node.base import Node, NodeUnavailableError
 from bridge_lab.node.kind import KindNode
 from bridge_lab.node.private import PrivateNode
 from bridge_lab.processes import tail
 from bridge_lab.standin import gitlab
-from bridge_lab.subcharts import SUBCHARTS
 from bridge_shared.api import crds
 from bridge_shared.charts import values
 
 NODES: dict[str, type[PrivateNode | KindNode]] = {"private": PrivateNode, "kind": KindNode}
-CHART = images.CHECKOUT / "deploy/chart"
+CHART = chart_directory()
 NAMESPACE = "bridge-system"
 RELEASE = "bridge"
 # 10.2 and 10.3 make their Secrets in hook Jobs and later ones in a GitLabSecrets; 10.5 brings its own wait
@@ -27,11 +28,6 @@ RELEASE = "bridge"
 VERSIONS = ("10.2.0", "10.3.0", "10.4.0", "10.5.0", "10.6.0", "10.6.1")
 BUNDLED = "10.2.0"
 BROKEN = "10.6.0"  # Its pre-deployment migration fails.
-
-
-def application_version(chart_version: str) -> str:
-    major, rest = chart_version.split(".", 1)
-    return f"v{int(major) + 9}.{rest}"
 
 
 class Site:
@@ -42,7 +38,7 @@ class Site:
         no_retries = values.nest({"gitlab.migrations.backoffLimit": 0})
         self.charts[BROKEN] = gitlab.package(BROKEN, node.directory / "charts", default_values=no_retries)
         bundles = {name: [self.charts[BUNDLED]] if name == "core-controller" else [] for name in SUBCHARTS}
-        releases = {application_version(version): version == BROKEN for version in VERSIONS}
+        releases = {gitlab.application_version(version): version == BROKEN for version in VERSIONS}
         node.load(images.build(node.directory / "images.tar", bundles, releases))
         pods.start(self.api, "charts", "python3", "-m", "http.server", "--directory", "/tmp", port=8000)
         self._published = node.directory / "repository"

@@ -3,20 +3,18 @@
 The engine has one user. The front checks passwords itself, and every login gets that user's grants.
 """
 
-import fcntl
 import json
-import subprocess
 import sys
-import sysconfig
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-import requests
-
-from bridge_lab.processes import LOOPBACK, free_port, tail
+from bridge_lab.checkout import SCRIPTS
+from bridge_lab.client import direct_session
+from bridge_lab.processes import LOOPBACK, free_port, run
 from bridge_lab.servers.base import ServerProcess
-from bridge_lab.tools import ToolError, cache_directory
+from bridge_lab.tools import cache_directory, installed
 
 _ENGINE = "chdb-core==26.11.1"
 _ADMIN = ("lab", "lab-clickhouse-password")
@@ -42,8 +40,7 @@ class ClickHouse(ServerProcess):
         )
 
     def query(self, statement: str) -> str:
-        with requests.Session() as session:
-            session.trust_env = False
+        with direct_session() as session:
             answer = session.post(
                 f"http://{LOOPBACK}:{self.port}", statement.encode(), auth=_ADMIN, timeout=120
             )
@@ -58,26 +55,5 @@ class ClickHouse(ServerProcess):
 
 def _engine() -> Path:
     """At 540 MB it is fetched on first use, and is no dependency of the lab."""
-    root = cache_directory() / "python" / _ENGINE.replace("==", "-")
-    root.parent.mkdir(parents=True, exist_ok=True)
-    with root.with_name(f"{root.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (root / ".complete").exists():
-            uv = Path(sysconfig.get_path("scripts"), "uv")
-            if not uv.exists():
-                raise ToolError(f"{_ENGINE} is installed with uv, which `make setup` provides.")
-            command = [
-                str(uv),
-                "pip",
-                "install",
-                "--python",
-                sys.executable,
-                "--no-deps",
-                "--target",
-                str(root),
-            ]
-            done = subprocess.run([*command, _ENGINE], capture_output=True, text=True, check=False)
-            if done.returncode:
-                raise ToolError(f"Could not install {_ENGINE}:\n{tail(done.stderr, 5)}")
-            (root / ".complete").touch()
-    return root
+    install = (SCRIPTS / "uv", "pip", "install", "--python", sys.executable, "--no-deps", _ENGINE, "--target")
+    return installed(cache_directory() / "python" / _ENGINE.replace("==", "-"), partial(run, *install))

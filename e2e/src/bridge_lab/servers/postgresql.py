@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from bridge_lab.processes import LOOPBACK, tail
+from bridge_lab.processes import LOOPBACK, CommandError, run, tail
 from bridge_lab.servers.base import ServerProcess
 from bridge_lab.tools import ToolError, cache_directory, tool
 
@@ -41,17 +41,8 @@ class PostgreSQL(ServerProcess):
 
     def psql(self, script: str, database: str = "postgres", env: Mapping[str, str] | None = None) -> str:
         """Run a script as the superuser, or as `env` says, and return the rows that it prints."""
-        done = subprocess.run(
-            [self.programs / "psql", "--no-psqlrc", "--quiet", "-At", "--set", "ON_ERROR_STOP=1"],
-            input=script,
-            env=self.environment(database) | dict(env or {}),
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if done.returncode:
-            raise RuntimeError(done.stderr)
-        return done.stdout.strip()
+        psql = (self.programs / "psql", "--no-psqlrc", "--quiet", "-At", "--set", "ON_ERROR_STOP=1")
+        return run(*psql, stdin=script, env=self.environment(database) | dict(env or {})).strip()
 
     def environment(self, database: str) -> dict[str, str]:
         address = {"PGHOST": LOOPBACK, "PGPORT": str(self.port), "PGDATABASE": database}
@@ -68,17 +59,8 @@ class PostgreSQL(ServerProcess):
             self._as_user = [sys.executable, "-c", _BECOME, str(nobody.pw_uid), str(nobody.pw_gid)]
             self.directory.chmod(0o711)
             os.chown(home, nobody.pw_uid, nobody.pw_gid)
-        options = (
-            "--auth=scram-sha-256",
-            "--username=postgres",
-            "--no-sync",
-            "--no-locale",
-            "--encoding=UTF8",
-        )
-        command = self._command("initdb", *options, f"--pwfile={password}", self._data)
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise RuntimeError(done.stderr)
+        login = ("--auth=scram-sha-256", "--username=postgres", f"--pwfile={password}")
+        run(*self._command("initdb", *login, "--no-sync", "--no-locale", "--encoding=UTF8", self._data))
         self.start()
 
     def _command(self, program: str, *arguments: str | Path) -> list[str | Path]:
@@ -96,11 +78,10 @@ def _programs() -> Path:
     if os.getuid() != 0 or all(it.stat().st_mode & stat.S_IXOTH for it in _existing(cache_directory())):
         return tool("postgres").parent
     command = [sys.executable, "-c", "from bridge_lab.tools import tool; print(tool('postgres').parent)"]
-    env = os.environ | {"BRIDGE_CACHE": _OPEN_CACHE}
-    done = subprocess.run(command, env=env, umask=0o022, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise ToolError(tail(done.stderr, 1))
-    return Path(done.stdout.strip())
+    try:
+        return Path(run(*command, env=os.environ | {"BRIDGE_CACHE": _OPEN_CACHE}, umask=0o022).strip())
+    except CommandError as error:
+        raise ToolError(tail(str(error), 1)) from error
 
 
 def _existing(path: Path) -> list[Path]:

@@ -1,9 +1,6 @@
 """Stand-ins for the Siphon and Orbit charts, and for the image of table definitions. They run nothing."""
 
-import gzip
-import io
 import json
-import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -38,10 +35,4 @@ def definitions(gitlab_version: str) -> dict[str, str]:
 
 
 def tables_layer(files: Mapping[str, str]) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name, text in files.items():
-            entry = tarfile.TarInfo(f"db/siphon/tables/{name}")
-            entry.size = len(text.encode())
-            archive.addfile(entry, io.BytesIO(text.encode()))
-    return gzip.compress(buffer.getvalue(), mtime=0)
+    return packaging.gzipped_tar(files, "db/siphon/tables")

@@ -8,10 +8,13 @@ from typing import Any, Literal
 
 import yaml
 
+from bridge_lab.client import Api
+from bridge_lab.manifests import secret
 from bridge_lab.standin import packaging
 from bridge_shared.charts import values
 
 SOURCE = Path(__file__).with_name("gitlab")
+POSTGRESQL_PASSWORD = "stand-in-postgresql-password"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +45,15 @@ class Features:
         )
 
 
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in re.split(r"[.+-]", version)[:3]]
+
+
+def application_version(chart_version: str) -> str:
+    major, minor, patch = _numbers(chart_version)
+    return f"v{major + 9}.{minor}.{patch}"
+
+
 def package(
     version: str,
     directory: Path,
@@ -56,8 +68,8 @@ def package(
     `features` override fields of `Features`, `default_values` are merged over the chart's own, and
     `extra_templates` add or replace files under `templates/`.
     """
-    major, minor, patch = (int(part) for part in re.split(r"[.+-]", version)[:3])
-    app_version = app_version or f"v{major + 9}.{minor}.{patch}"
+    major, minor, _ = _numbers(version)
+    app_version = app_version or application_version(version)
     chosen = dataclasses.replace(Features.of(major, minor), **features)
     files = packaging.read_source(SOURCE)
     defaults = values.merge(
@@ -123,19 +135,16 @@ def minimal_spec(version: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def prerequisites(namespace: str) -> list[dict[str, Any]]:
+def prerequisites() -> list[dict[str, Any]]:
     """The Secrets that `minimal_spec` references."""
     contents = {
-        "postgresql": {"password": "stand-in-postgresql-password"},
+        "postgresql": {"password": POSTGRESQL_PASSWORD},
         "redis": {"password": "stand-in-redis-password"},
         "object-storage": {"connection": "provider: AWS\nendpoint: https://storage.invalid\n"},
     }
-    return [
-        {
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {"name": name, "namespace": namespace},
-            "stringData": data,
-        }
-        for name, data in contents.items()
-    ]
+    return [secret(name, data) for name, data in contents.items()]
+
+
+def apply_prerequisites(api: Api) -> None:
+    for manifest in prerequisites():
+        api.apply(manifest)

@@ -21,18 +21,22 @@ def chart_yaml(name: str, version: str, app_version: str, **fields: Any) -> str:
     )
 
 
-def write_archive(name: str, version: str, files: Mapping[str, str], directory: Path) -> Path:
-    """Writes `<name>-<version>.tgz`. It appears whole, since a repository may be serving the directory."""
+def gzipped_tar(files: Mapping[str, str], prefix: str) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        # Shallow files first, as `helm package` has them.
-        for path in sorted(files, key=lambda path: (path.count("/"), path)):
-            content = files[path].encode()
-            entry = tarfile.TarInfo(f"{name}/{path}")
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
+        for path, text in files.items():
+            entry = tarfile.TarInfo(f"{prefix}/{path}")
+            entry.size = len(text.encode())
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    return gzip.compress(buffer.getvalue(), mtime=0)
+
+
+def write_archive(name: str, version: str, files: Mapping[str, str], directory: Path) -> Path:
+    """Writes `<name>-<version>.tgz`. It appears whole, since a repository may be serving the directory."""
+    # Shallow files first, as `helm package` has them.
+    ordered = {path: files[path] for path in sorted(files, key=lambda path: (path.count("/"), path))}
     directory.mkdir(parents=True, exist_ok=True)
     target = directory / f"{name}-{version}.tgz"
     partial = target.with_suffix(".partial")
-    partial.write_bytes(gzip.compress(buffer.getvalue(), mtime=0))
+    partial.write_bytes(gzipped_tar(ordered, name))
     return partial.replace(target)

@@ -7,14 +7,14 @@ drops them when it reads a chart from Git.
 import json
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
+from bridge_lab.checkout import ROOT
 from bridge_shared.api.meta import Resource
 
-SOURCE = Path(__file__).parents[3] / "deploy/controller"
+SOURCE = ROOT / "deploy/controller"
 NOTICE = "Generated from deploy/controller by `python -m bridge_lab.generate`. Do not edit."
 
 

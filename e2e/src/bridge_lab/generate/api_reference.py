@@ -1,8 +1,10 @@
 """The API reference page, written from the same schemas as the CRDs."""
 
 import json
+from itertools import starmap
 from typing import Any
 
+from bridge_lab.generate.markdown import table
 from bridge_shared.api import crds
 from bridge_shared.api.names import API_VERSION
 
@@ -51,13 +53,13 @@ def _reachable(schemas: list[Schema], types: dict[str, Schema]) -> set[str]:
 
 
 def _section(name: str, schema: Schema, types: dict[str, Schema]) -> str:
-    lines = [f"### {name}", "", _one_line(schema["description"]), ""]
-    lines += ["| Field | Type | Default | Description |", "|---|---|---|---|"]
-    for key, field in schema["properties"].items():
+    def row(key: str, field: Schema) -> tuple[str, ...]:
         default = "**required**" if key in schema.get("required", ()) else _default(field)
         text = _one_line(f"{field.get('description', 'Standard Kubernetes metadata.')} {_limits(field)}")
-        cells = (f"`{key}`", _type(field, types), default, text)
-        lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+        return f"`{key}`", _type(field, types), default, text
+
+    fields = table(("Field", "Type", "Default", "Description"), starmap(row, schema["properties"].items()))
+    lines = [f"### {name}", "", _one_line(schema["description"]), "", fields]
     if rules := schema.get("x-kubernetes-validations"):
         lines += ["", "Rules:", "", *(f"- {rule['message']}" for rule in rules)]
     return "\n".join(lines) + "\n"

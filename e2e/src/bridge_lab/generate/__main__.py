@@ -1,0 +1,4 @@
+from bridge_lab.generate.files import rewrite
+
+if __name__ == "__main__":
+    rewrite()
