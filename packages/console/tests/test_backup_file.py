@@ -30,7 +30,7 @@ def read(tmp_path):
 def test_format_one_stays_readable():
     saved = archive.load(FORMAT_1, "file")
     assert saved.secrets["s"].data == {"k": b"\xff\0", "empty": b""}
-    assert str(saved) == "1 Secrets of git/gitlab, chart 9.10.0, as of 2026-01-02 03:04 UTC"
+    assert str(saved) == "1 Secret of git/gitlab, chart 9.10.0, as of 2026-01-02 03:04 UTC"
     assert archive.load(saved.dump(), "file") == saved
 
 

@@ -45,9 +45,9 @@ class Archive(Model):
         return self.model_dump_json(by_alias=True).encode()
 
     def __str__(self) -> str:
-        version = self.release.database_version
+        count, version = len(self.secrets), self.release.database_version
         return (
-            f"{len(self.secrets)} Secrets of {self.namespace}/{self.name}, "
+            f"{count} Secret{'' if count == 1 else 's'} of {self.namespace}/{self.name}, "
             f"{f'chart {version}' if version else 'no recorded version'}, "
             f"as of {self.exported_at:%Y-%m-%d %H:%M} UTC"
         )

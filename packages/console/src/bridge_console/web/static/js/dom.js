@@ -60,7 +60,7 @@ function update(old, node) {
   }
   for (const name of HANDLERS) old[name] = node[name];
   reconcile(old, node);
-  if (old.matches("input[type=checkbox], input[type=radio]")) old.checked = checked;
+  if (old.matches("input[type=radio]")) old.checked = checked;
   else if (old.matches("select") || (old.matches("input, textarea") && old !== document.activeElement)) {
     if (old.value !== value) old.value = value;
   }

@@ -87,7 +87,7 @@ export function skeleton() {
   return h("div.skeleton", { role: "status", "aria-label": "Loading" }, h("div"), h("div"), h("div"));
 }
 
-export function span(from, to = new Date()) {
+export function elapsed(from, to = new Date()) {
   const seconds = Math.max(0, Math.round((new Date(to) - new Date(from)) / 1000));
   const [size, unit] = [
     [86400, "d"],
@@ -100,7 +100,7 @@ export function span(from, to = new Date()) {
 export function ago(time) {
   if (!time) return "";
   const date = new Date(time);
-  return h("time", { datetime: date.toISOString(), title: date.toLocaleString() }, `${span(date)} ago`);
+  return h("time", { datetime: date.toISOString(), title: date.toLocaleString() }, `${elapsed(date)} ago`);
 }
 
 let toastTimer;

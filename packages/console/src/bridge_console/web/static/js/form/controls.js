@@ -22,6 +22,8 @@ export function help(path, text) {
   return text && h("p.help", { id: `${dotted(path)}-help` }, inline(text));
 }
 
+export const requiredMark = () => h("span.required", { "aria-hidden": true }, "required");
+
 /** `control` gets the attributes that tie it to its label, help and errors. */
 export function labelled(form, path, { title, description, required, wide }, control) {
   const id = dotted(path);
@@ -35,7 +37,7 @@ export function labelled(form, path, { title, description, required, wide }, con
   return h(
     "div.field",
     { id: `${id}-field`, class: wide && "wide" },
-    h("label", { for: id }, title, required && h("span.required", { "aria-hidden": true }, "required")),
+    h("label", { for: id }, title, required && requiredMark()),
     control(attributes),
     objections,
     help(path, description),

@@ -1,4 +1,4 @@
-// Field names as words, and the sections that a form's fields fall into.
+// Field names as words.
 
 const SPELLINGS = {
   ca: "CA",
@@ -28,42 +28,4 @@ export function label(name) {
     words,
   );
   return spelt[0].toUpperCase() + spelt.slice(1);
-}
-
-// Only the grouping. A field that is not named here gets a section of its own.
-const SECTIONS = {
-  Basics: ["gitlabRef", "siphonRef", "domain", "edition", "license"],
-  Version: ["version"],
-  Dependencies: [
-    "postgresql",
-    "redis",
-    "objectStorage",
-    "clickhouse",
-    "source",
-    "queue",
-    "sink",
-    "datalake",
-    "graph",
-  ],
-  Security: ["jwtSecretRef", "tls"],
-  Networking: ["networking"],
-  "Trusted CAs": ["certificates"],
-  Components: ["components"],
-  "Add-ons": ["orbitRef"],
-  Operations: ["upgrade", "release", "checks"],
-  Overrides: ["chart"],
-};
-
-export function sections(schema) {
-  const names = Object.keys(schema.properties);
-  const placed = Object.values(SECTIONS).flat();
-  return [
-    ...Object.entries(SECTIONS).map(([title, fields]) => [
-      title,
-      fields.filter((name) => names.includes(name)),
-    ]),
-    ...names.filter((name) => !placed.includes(name)).map((name) => [label(name), [name]]),
-  ]
-    .filter(([, fields]) => fields.length)
-    .map(([title, fields]) => ({ title, fields }));
 }

@@ -3,7 +3,7 @@
 import { within } from "../api.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
-import { errors, help, labelled, textInput } from "./controls.js";
+import { errors, help, labelled, requiredMark, textInput } from "./controls.js";
 import { dotted } from "./draft.js";
 
 export const isSecretReference = (path, schema) =>
@@ -22,12 +22,7 @@ export function secretReference(form, path, schema, about) {
   return h(
     "div.field.wide",
     { id, role: "group", "aria-labelledby": `${id}-title` },
-    h(
-      "span.label",
-      { id: `${id}-title` },
-      about.title,
-      about.required && h("span.required", { "aria-hidden": true }, "required"),
-    ),
+    h("span.label", { id: `${id}-title` }, about.title, about.required && requiredMark()),
     h(
       "div.pair",
       labelled(form, name, { title: "Name" }, (it) => nameInput(form, name, { ...it, ...required })),

@@ -1,7 +1,7 @@
 // The details of a resource: conditions, workloads, history and Events.
 
 import { h } from "../dom.js";
-import { ago, badge, card, inline, prose, span, table } from "../parts.js";
+import { ago, badge, card, elapsed, inline, prose, table } from "../parts.js";
 import { words } from "../status.js";
 
 const RECENT_EVENTS = 8;
@@ -64,7 +64,7 @@ export function history(all) {
   const row = (it) => [
     [h("strong", `${it.action} ${it.version}`), it.message && h("small", inline(it.message))],
     ago(it.startedAt),
-    span(it.startedAt, it.finishedAt ?? undefined),
+    elapsed(it.startedAt, it.finishedAt ?? undefined),
     badge(OUTCOMES[it.outcome] ?? "idle", words(it.outcome)),
   ];
   return card(

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
-import { ago, callout, card, listing, prose, span } from "../parts.js";
+import { ago, callout, card, elapsed, listing, prose } from "../parts.js";
 import { currentStep, progress, words } from "../status.js";
 
 const SYMBOLS = { Done: "check", Active: "spinner", Failed: "cross" };
@@ -58,7 +58,7 @@ function waiting(upgrade) {
   return callout(
     "info",
     "clock",
-    [currentStep(upgrade), upgrade.since && h("span.muted", ` · for ${span(upgrade.since)}`)],
+    [currentStep(upgrade), upgrade.since && h("span.muted", ` · for ${elapsed(upgrade.since)}`)],
     prose(upgrade.waitingFor ?? "Starting."),
   );
 }

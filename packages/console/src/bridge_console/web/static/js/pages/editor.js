@@ -2,26 +2,21 @@
 
 import { call, get, KINDS, openapi, route, within } from "../api.js";
 import { h, show } from "../dom.js";
-import { errors, help, labelled, textInput } from "../form/controls.js";
 import { unknownFields } from "../form/draft.js";
-import { field, members } from "../form/fields.js";
-import { sections } from "../form/labels.js";
 import { gitopsNotice, review } from "../form/review.js";
+import { sections } from "../form/sections.js";
 import { Form } from "../form/state.js";
-import { versionPicker } from "../form/version.js";
 import { icon } from "../icons.js";
-import { callout, card, heading, prose } from "../parts.js";
+import { callout, heading, prose } from "../parts.js";
 
 export async function open(root, { collection, namespace, name, query, session }) {
   const kind = KINDS[collection];
   const title = name ? `Edit ${name}` : `New ${collection === "gitlabs" ? "instance" : kind}`;
   document.title = `${title} · Bridge`;
   const schema = (await openapi()).components.schemas[`${kind}Spec`];
-  const back = name
-    ? route(collection, namespace, name)
-    : query.has("gitlab")
-      ? route("gitlabs", query.get("namespace"), query.get("gitlab"))
-      : "/";
+  const trail = name
+    ? trailTo(collection, namespace, name)
+    : trailTo("gitlabs", query.get("namespace"), query.get("gitlab"));
   let stored, problem, busy, saved;
 
   async function load() {
@@ -75,86 +70,38 @@ export async function open(root, { collection, namespace, name, query, session }
       review(answer, { managedBy: stored?.managedBy, creating: !name, save });
     });
 
+  function onsubmit(event) {
+    event.preventDefault();
+    if (!busy) preview();
+  }
+
   function draw() {
     form.beginDrawing();
-    const parts = sections(schema);
-    const cards = parts.map((part) =>
-      card(part.title, null, h("div.body", section(form, schema, part, !name))),
-    );
-    const unknown = unknownFields(form.draft.spec, schema, ["spec"]);
+    // The sections come first, since the refusal shows the objections that they have not.
+    const { cards, links } = sections(form, schema, !name);
     const rebase = () => preview(async () => form.rebaseOn(await load()));
-    show(
-      root,
-      h(
-        "form.stack",
-        {
-          novalidate: true,
-          onsubmit: (event) => {
-            event.preventDefault();
-            if (!busy) preview();
-          },
-        },
-        heading(
-          [
-            ["Instances", "/"],
-            ...(back === "/"
-              ? []
-              : [[`${namespace ?? query.get("namespace")}/${name ?? query.get("gitlab")}`, back]]),
-          ],
-          h("h1", title),
-        ),
-        h(
-          "div.editor",
-          { id: "editor" },
-          h(
-            "nav",
-            { "aria-label": "Sections" },
-            parts.map((part, index) => link(form, part, cards[index].id)),
-          ),
-          h(
-            "div.stack",
-            h(
-              "div",
-              { id: "problem", role: "alert", tabindex: -1 },
-              problem && refusal(form, problem, rebase),
-            ),
-            stored?.managedBy && gitopsNotice(stored.managedBy),
-            unknown.length > 0 &&
-              callout(
-                "info",
-                "info",
-                "Fields that this form does not know are kept as they are",
-                h(
-                  "p",
-                  unknown.map((it) => [h("code", it), " "]),
-                ),
-              ),
-            cards,
-            h(
-              "div.savebar",
-              { id: "savebar" },
-              h(
-                "span.muted",
-                form.changed() ? "Unsaved changes" : "You see the result before anything is saved.",
-              ),
-              h("a.button.quiet", { href: back }, "Cancel"),
-              h(
-                "button.button.primary",
-                { type: "submit", "aria-busy": Boolean(busy) },
-                busy && icon("spinner"),
-                "Review",
-              ),
-            ),
-          ),
-        ),
-      ),
+    const main = h(
+      "div.stack",
+      h("div", { id: "problem", role: "alert", tabindex: -1 }, problem && refusal(form, problem, rebase)),
+      stored?.managedBy && gitopsNotice(stored.managedBy),
+      unknownNotice(form, schema),
+      cards,
+      savebar(form, trail.at(-1)[1], Boolean(busy)),
     );
+    const editor = h("div.editor", { id: "editor" }, h("nav", { "aria-label": "Sections" }, links), main);
+    show(root, h("form.stack", { novalidate: true, onsubmit }, heading(trail, h("h1", title)), editor));
   }
 
   addEventListener("beforeunload", (event) => {
     if (form.changed() && !saved) event.preventDefault();
   });
   draw();
+}
+
+/** The way back, as [text, address] pairs. */
+function trailTo(collection, namespace, name) {
+  const page = name ? [[`${namespace}/${name}`, route(collection, namespace, name)]] : [];
+  return [["Instances", "/"], ...page];
 }
 
 async function fresh(collection, query, session) {
@@ -170,49 +117,19 @@ async function fresh(collection, query, session) {
   return { ...draft, name: instance ? `${instance}-${collection.slice(0, -1)}` : undefined, spec };
 }
 
-function section(form, schema, { title, fields }, creating) {
-  const [path, only] = [["spec", fields[0]], fields.length === 1 && schema.properties[fields[0]]];
-  if (fields[0] === "version") return versionPicker(form, only);
-  if (only.properties && !only.required)
-    return [help(path, only.description), errors(form, path), members(form, path, only)];
-  return h(
-    "div.fields",
-    title === "Basics" && creating && identity(form),
-    fields.map((name) =>
-      field(form, ["spec", name], schema.properties[name], schema.required.includes(name)),
-    ),
-  );
+function unknownNotice(form, schema) {
+  const unknown = unknownFields(form.draft.spec, schema, ["spec"]).map((it) => [h("code", it), " "]);
+  const title = "Fields that this form does not know are kept as they are";
+  return unknown.length > 0 && callout("info", "info", title, h("p", unknown));
 }
 
-function identity(form) {
-  const suggestions = form.lookUp("/namespaces").value?.items ?? [];
-  return [
-    labelled(
-      form,
-      ["name"],
-      { title: "Name", required: true, description: "It cannot change later." },
-      (it) => textInput(form, ["name"], it),
-    ),
-    labelled(
-      form,
-      ["namespace"],
-      { title: "Namespace", required: true, description: "Where the Secrets it names are, too." },
-      (it) => textInput(form, ["namespace"], it, { suggestions }),
-    ),
-  ];
-}
-
-function link(form, { title, fields }, id) {
-  const own = { Basics: [["name"], ["namespace"]], Overrides: [["valuesYaml"]] }[title] ?? [];
-  const paths = [...fields.map((name) => ["spec", name]), ...own];
-  const mark = paths.some((it) => form.hasErrors(it))
-    ? ["bad", "has errors"]
-    : paths.some((it) => form.changed(it)) && ["busy", "changed"];
+function savebar(form, back, busy) {
   return h(
-    "a",
-    { href: `#${id}` },
-    title,
-    mark && h("span.dot", { class: mark[0], role: "img", "aria-label": mark[1] }),
+    "div.savebar",
+    { id: "savebar" },
+    h("span.muted", form.changed() ? "Unsaved changes" : "You see the result before anything is saved."),
+    h("a.button.quiet", { href: back }, "Cancel"),
+    h("button.button.primary", { type: "submit", "aria-busy": busy }, busy && icon("spinner"), "Review"),
   );
 }
 

@@ -10,6 +10,8 @@ import { badges, outlook, pageOf, progress, tone, words } from "../status.js";
 const needsAttention = (row) =>
   Boolean(row.versions?.failedCheck) || row.chain.some((it) => tone(it.health) === "bad");
 
+const COLUMNS = ["Instance", "Status", "Running", "Version type", "Next", "Add-ons"];
+
 const FILTERS = {
   All: () => true,
   Ready: (row) => row.health === "Ready",
@@ -35,105 +37,75 @@ export async function open(root, { query, session }) {
     );
   }
 
+  function tile(rows, name) {
+    const count = rows.filter(FILTERS[name]).length;
+    const onclick = () => {
+      filter = name;
+      page.draw();
+    };
+    return h(
+      "button.tile",
+      { type: "button", "aria-pressed": name === filter, onclick },
+      h("span", name),
+      h("strong", { class: FILTERS[name] === needsAttention && count > 0 && "bad" }, count),
+    );
+  }
+
+  function list(rows) {
+    const tiles = Object.keys(FILTERS).map((name) => tile(rows, name));
+    const shown = rows
+      .filter(FILTERS[filter])
+      .filter((row) => `${row.namespace}/${row.name}`.includes(search));
+    const oninput = ({ target }) => {
+      search = target.value.trim().toLowerCase();
+      page.draw();
+    };
+    const hint = "Filter by name or namespace";
+    return [
+      h("div.tiles", { id: "filters", role: "group", "aria-label": "Show" }, tiles),
+      h(
+        "div.card.fleet",
+        { id: "fleet" },
+        h(
+          "header",
+          h("input", { type: "search", value: search, placeholder: hint, "aria-label": hint, oninput }),
+        ),
+        shown.length ? table(COLUMNS, shown.map(cells)) : h("p.empty", "No instance matches."),
+      ),
+    ];
+  }
+
   function view({ rows, unread, namespace }) {
+    const href = `/gitlabs/new${namespace ? `?namespace=${namespace}` : ""}`;
     // Across all namespaces, the one that the instance will go in is not known yet.
     const create =
       (!namespace || may("create", "gitlabs")) &&
-      h(
-        "a.button.primary",
-        { href: `/gitlabs/new${namespace ? `?namespace=${namespace}` : ""}` },
-        icon("plus"),
-        "New instance",
-      );
-    const shown = rows.filter(
-      (row) => FILTERS[filter](row) && `${row.namespace}/${row.name}`.includes(search),
-    );
-    const tile = ([name, matches]) =>
-      h(
-        "button.tile",
-        {
-          type: "button",
-          "aria-pressed": name === filter,
-          onclick: () => {
-            filter = name;
-            page.draw();
-          },
-        },
-        h("span", name),
-        h(
-          "strong",
-          { class: matches === needsAttention && rows.some(matches) && "bad" },
-          rows.filter(matches).length,
-        ),
-      );
+      h("a.button.primary", { href }, icon("plus"), "New instance");
+    const title = [
+      h("h1", "Instances"),
+      h("span.muted", namespace ? `in ${namespace}` : "in all namespaces"),
+      asked && h("a", { href: "/?namespace=" }, "Show all"),
+    ];
     return [
-      heading(
-        [],
-        [
-          h("h1", "Instances"),
-          h("span.muted", namespace ? `in ${namespace}` : "in all namespaces"),
-          asked && h("a", { href: "/?namespace=" }, "Show all"),
-        ],
-        rows.length > 0 && create,
-      ),
-      namespace &&
-        !asked &&
-        callout(
-          "info",
-          "lock",
-          null,
-          prose(
-            `You may not list every namespace, so this is \`${namespace}\`. For another, run \`kubectl bridge ui -n NAME\`.`,
-          ),
-        ),
+      heading([], title, rows.length > 0 && create),
+      namespace && !asked && narrowedTo(namespace),
       unread.length > 0 && callout("info", "lock", null, h("p", unread.join(" "))),
-      rows.length === 0
-        ? h(
-            "div.card",
-            blank(
-              "box",
-              "No instances yet",
-              h(
-                "p",
-                "Tell Bridge where PostgreSQL, Redis and object storage are. It installs GitLab and keeps it upgraded.",
-              ),
-              create,
-            ),
-          )
-        : [
-            h(
-              "div.tiles",
-              { id: "filters", role: "group", "aria-label": "Show" },
-              Object.entries(FILTERS).map(tile),
-            ),
-            h(
-              "div.card.fleet",
-              { id: "fleet" },
-              h(
-                "header",
-                h("input", {
-                  type: "search",
-                  value: search,
-                  placeholder: "Filter by name or namespace",
-                  "aria-label": "Filter by name or namespace",
-                  oninput: ({ target }) => {
-                    search = target.value.trim().toLowerCase();
-                    page.draw();
-                  },
-                }),
-              ),
-              shown.length
-                ? table(
-                    ["Instance", "Status", "Running", "Version type", "Next", "Add-ons"],
-                    shown.map(cells),
-                  )
-                : h("p.empty", "No instance matches."),
-            ),
-          ],
+      rows.length > 0 ? list(rows) : welcome(create),
     ];
   }
 
   const page = live(root, load, view);
+}
+
+function narrowedTo(namespace) {
+  const why = `You may not list every namespace, so this is \`${namespace}\`.`;
+  return callout("info", "lock", null, prose(`${why} For another, run \`kubectl bridge ui -n NAME\`.`));
+}
+
+function welcome(create) {
+  const how =
+    "Tell Bridge where PostgreSQL, Redis and object storage are. It installs GitLab and keeps it upgraded.";
+  return h("div.card", blank("box", "No instances yet", h("p", how), create));
 }
 
 function cells(row) {
