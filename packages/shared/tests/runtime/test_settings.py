@@ -40,6 +40,22 @@ def test_a_flag_wins_over_its_variable_and_an_empty_variable_is_unset(load):
     )
 
 
+def test_chart_settings_are_parsed_and_the_password_is_not_shown(load):
+    settings = load(
+        "--allow-http-registries=a.test:5000,b.test",
+        DYNAMIC_CHART_POLL_INTERVAL="500ms",
+        DYNAMIC_CHART_CACHE_SIZE="1GiB",
+        DYNAMIC_CHART_KEYRING="",
+        DYNAMIC_CHART_PASSWORD="hunter2",
+    )
+    assert settings.allow_http_registries == ("a.test:5000", "b.test")
+    assert settings.dynamic_chart_poll_interval.total_seconds() == 0.5
+    assert settings.dynamic_chart_cache_size == 2**30
+    assert settings.dynamic_chart_keyring is None
+    assert settings.chart_credentials().password == "hunter2"
+    assert "hunter2" not in repr(settings)
+
+
 @pytest.mark.parametrize("as_flag", [False, True], ids=["variable", "flag"])
 @pytest.mark.parametrize(
     ("name", "value"),
@@ -52,7 +68,14 @@ def test_a_flag_wins_over_its_variable_and_an_empty_variable_is_unset(load):
         ("LEASE_DURATION", "10ms"),
         ("RESYNC_INTERVAL", "0s"),
         ("LOG_LEVEL", "loud"),
-        ("DYNAMIC_CHART_REPOSITORY", "https://user:hunter2@charts.invalid"),
+        ("DYNAMIC_CHART_REPOSITORY", "charts.test"),
+        ("DYNAMIC_CHART_REPOSITORY", "file:///charts"),
+        ("DYNAMIC_CHART_REPOSITORY", "https://user:hunter2@charts.test"),
+        ("DYNAMIC_CHART_REPOSITORY", "https://user:hunter2/x@charts.test"),
+        ("DYNAMIC_CHART_REPOSITORY", "https://charts.test/?token=hunter2"),
+        ("DYNAMIC_CHART_REPOSITORY", "oci://registry.test/gitlab:10.0.0"),
+        ("DYNAMIC_CHART_POLL_INTERVAL", "0s"),
+        ("ALLOW_HTTP_REGISTRIES", "http://registry.test"),
     ],
 )
 def test_a_bad_setting_stops_the_start_and_is_named(load, capsys, name, value, as_flag):
