@@ -1,6 +1,6 @@
 """Uninstalling a release whose resource is being deleted. It needs the record, and no chart."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from bridge_shared.api.reasons.release import Reason
@@ -8,7 +8,7 @@ from bridge_shared.api.release import ReleaseSpec
 from bridge_shared.errors import FinalError
 from bridge_shared.kube.errors import ApiError
 from bridge_shared.kube.objects import Object, is_deleting
-from bridge_shared.release import jobs, prune
+from bridge_shared.release import drift, jobs, prune
 from bridge_shared.release.ownership import gets_owner_reference
 from bridge_shared.release.record import Record
 from bridge_shared.release.release import LONGEST_NAME, Release, together
@@ -26,6 +26,8 @@ async def uninstall(run: Pass[Any], *, keep_record: bool) -> None:
         release = await _open(run)
         if decide(Facts(deleting=True, orphaned=_is_orphaned(release))).action == Action.UNINSTALL:
             await _sweep(release, keep_record=keep_record)
+        else:
+            await together(_let_go(release, obj) for obj in _children(release) if _is_late(release, obj))
     except ApiError as error:
         if run.now - (run.resource.metadata.deletion_timestamp or run.now) < _PATIENCE:
             raise
@@ -43,11 +45,34 @@ async def _open(run: Pass[Any]) -> Release:
         return release
 
 
+def _children(release: Release) -> list[Object]:
+    return list(filter(gets_owner_reference, prune.leftovers(release, [])))
+
+
 def _is_orphaned(release: Release) -> bool:
-    """The garbage collector may have finished orphaning, and stripped every reference, before we looked."""
-    children = list(filter(gets_owner_reference, prune.leftovers(release, [])))
-    stripped = bool(children) and not any(map(release.owner.is_referenced_by, children))
+    """The garbage collector may have finished orphaning before we looked, and left only its traces."""
+    children = _children(release)
+    held = list(filter(release.owner.is_referenced_by, children))
+    stripped = len(held) < len(children) and all(_is_late(release, obj) for obj in held)
     return stripped or "orphan" in release.run.resource.metadata.finalizers
+
+
+def _is_late(release: Release, obj: Object) -> bool:
+    """Whether its reference may come from a write of ours that was on its way when the deletion began."""
+    began = release.run.resource.metadata.deletion_timestamp or release.run.now
+    written = (
+        datetime.fromisoformat(it["time"])
+        for it in drift.managed_by(obj, release.kube.manager)
+        if "time" in it
+    )
+    return release.owner.is_referenced_by(obj) and any(time >= began for time in written)
+
+
+async def _let_go(release: Release, obj: Object) -> None:
+    at = [it["uid"] for it in obj["metadata"]["ownerReferences"]].index(release.owner.uid)
+    path = f"/metadata/ownerReferences/{at}"
+    ours = {"op": "test", "path": f"{path}/uid", "value": release.owner.uid}
+    await release.kube.patch(obj, [ours, {"op": "remove", "path": path}])
 
 
 async def _sweep(release: Release, *, keep_record: bool) -> None:

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Hashable, Iterable
 from typing import Any, TypeVar
 
+from bridge_shared.api.names import API_VERSION
 from bridge_shared.api.reasons.release import Reason
 from bridge_shared.api.release import ReleaseSpec
 from bridge_shared.errors import FinalError
 from bridge_shared.kube.client import Kube
-from bridge_shared.kube.errors import NotFoundError
-from bridge_shared.kube.objects import JOB, POD, SECRET, Kind, Object, dig, selector
+from bridge_shared.kube.errors import ConflictError, NotFoundError
+from bridge_shared.kube.objects import JOB, POD, SECRET, Kind, Object, dig, is_deleting, selector
 from bridge_shared.release.manifests import identity
 from bridge_shared.release.ownership import Owner
 from bridge_shared.release.record import Record, Revision, decode, record_name, write_record
@@ -102,6 +103,14 @@ class Release:
             )
             self._saved = record
             self.note(**changes)
+
+    async def confirm_not_deleted(self) -> None:
+        """Before an apply, which would give the garbage collector back what it has just orphaned."""
+        owner = self.owner
+        kind = Kind(API_VERSION, owner.kind)
+        found = await self.kube.get(kind, owner.namespace, owner.name, metadata_only=True)
+        if found is None or is_deleting(found):
+            raise ConflictError(409, f"{owner.kind} {owner.name} was deleted during the pass")
 
     async def observe_recorded(self) -> None:
         recorded = {*self.record.kinds, *self.run.resource.status.rendered_kinds}

@@ -74,6 +74,7 @@ async def _examine(release: Release, manifest: Object) -> Drift | None:
         sync.note_applied(release, manifest, live)
         return None
     if release.policy.drift_detection.mode == DriftMode.CORRECT:
+        await release.confirm_not_deleted()
         applied = await apply.apply(release, conceded, live)
         if applied is None:
             release.run.again_in(sync.REPLACEMENT_POLL)

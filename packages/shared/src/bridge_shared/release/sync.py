@@ -60,7 +60,9 @@ async def apply_all(release: Release, manifests: Sequence[Object]) -> list[Objec
             note_applied(release, manifest, applied)
 
     for runs in (False, True):
-        await together(one(manifest) for manifest in manifests if bool(pods.template_of(manifest)) == runs)
+        if wave := [manifest for manifest in manifests if bool(pods.template_of(manifest)) == runs]:
+            await release.confirm_not_deleted()
+            await together(map(one, wave))
     return waiting
 
 
