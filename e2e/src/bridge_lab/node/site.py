@@ -82,7 +82,8 @@ class Site:
         return "\n".join(parts)
 
     def uninstall(self) -> None:
-        flags = ("--wait", "--cascade=foreground", "--ignore-not-found")
+        # The default waiter takes an object that it has not seen yet for gone, stops, and then fails.
+        flags = ("--wait=legacy", "--cascade=foreground", "--ignore-not-found")
         self.node.helm("uninstall", RELEASE, "-n", NAMESPACE, *flags)
 
     def purge(self) -> None:
