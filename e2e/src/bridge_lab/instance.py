@@ -21,6 +21,14 @@ LEAN = {
     "components": {name: {"enabled": False} for name in ("kas", "gitlabExporter", "gitlabShell")},
     "upgrade": {"skipBatchedMigrationCheck": True},
 }
+OWNED_KINDS = (
+    "Deployment",
+    "StatefulSet",
+    "Service",
+    "ConfigMap",
+    "HorizontalPodAutoscaler",
+    "PodDisruptionBudget",
+)
 NO_MIGRATIONS = {"gitlab.migrations.enabled": False}  # A chart value, by its path.
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from bridge_lab.cluster import Cluster
 from bridge_lab.controllers import Controller
-from bridge_lab.instance import NO_MIGRATIONS, Instance, latest, milestones, static
+from bridge_lab.instance import NO_MIGRATIONS, OWNED_KINDS, Instance, latest, milestones, static
 from bridge_lab.kubelet import Kubelet
 from bridge_lab.manifests import secret
 from bridge_lab.standin import gitlab
@@ -15,14 +15,6 @@ from bridge_shared.api.crds import definitions
 from bridge_shared.release.record import SECRET_TYPE, Record, encode, record_name
 
 RECORD = record_name("GitLabCore", "gitlab")
-KINDS = (
-    "Deployment",
-    "StatefulSet",
-    "Service",
-    "ConfigMap",
-    "HorizontalPodAutoscaler",
-    "PodDisruptionBudget",
-)
 
 
 def uids(api, *kinds):
@@ -47,7 +39,7 @@ def test_deletion_keeps_the_data_and_a_recreated_resource_skips_no_version(
 
     instance.delete(propagation)
 
-    eventually(lambda: not any(instance.children(kind) for kind in KINDS))
+    eventually(lambda: not any(instance.children(kind) for kind in OWNED_KINDS))
     assert uids(api, "Secret", "PersistentVolumeClaim") == data
     status = shared_site.create(latest(10), NO_MIGRATIONS).runs("10.4.0")
     assert history(status) == [("Install", "10.3.0"), ("Install", "10.3.0"), ("Upgrade", "10.4.0")]
@@ -56,13 +48,13 @@ def test_deletion_keeps_the_data_and_a_recreated_resource_skips_no_version(
 
 def test_orphaning_keeps_everything_and_a_recreated_resource_restarts_nothing(quick, api):
     instance = quick()
-    everything = uids(api, *KINDS, "Pod")
+    everything = uids(api, *OWNED_KINDS, "Pod")
 
     instance.delete("Orphan")
-    assert uids(api, *KINDS, "Pod") == everything
+    assert uids(api, *OWNED_KINDS, "Pod") == everything
 
     instance = quick()
-    assert uids(api, *KINDS, "Pod") == everything
+    assert uids(api, *OWNED_KINDS, "Pod") == everything
     owners = {
         owner["uid"] for it in instance.children("Deployment") for owner in it["metadata"]["ownerReferences"]
     }

@@ -2,17 +2,9 @@
 
 import pytest
 
-from bridge_lab.instance import NO_MIGRATIONS
+from bridge_lab.instance import NO_MIGRATIONS, OWNED_KINDS
 from bridge_lab.waiting import eventually
 
-KINDS = (
-    "Deployment",
-    "StatefulSet",
-    "Service",
-    "ConfigMap",
-    "HorizontalPodAutoscaler",
-    "PodDisruptionBudget",
-)
 RELABEL = {"chart": {"values": {"global": {"common": {"labels": {"on": "everything"}}}}}}
 MOMENTS = {
     "before it looks for drift": ({"release": {"timeout": "11m"}}, {"verb": "list"}),
@@ -27,7 +19,7 @@ def test_every_object_stays_and_none_is_left_to_the_garbage_collector(site, api,
     instance = site.running("10.3.0", None, NO_MIGRATIONS)
 
     def owners():
-        found = (it["metadata"] for kind in KINDS for it in instance.children(kind))
+        found = (it["metadata"] for kind in OWNED_KINDS for it in instance.children(kind))
         return {it["uid"]: it.get("ownerReferences") for it in found}
 
     orphaned = dict.fromkeys(owners())
