@@ -62,6 +62,15 @@ class Subject:
     ) -> Object:
         """Wait for a condition of the current generation, and these status fields. Returns the condition."""
         __tracebackhide__ = True
+        return condition(self._showing(type, status, reason, timeout, fields), type)
+
+    def ready(self, timeout: float = 120, **fields: Any) -> Object:
+        """Wait until it is Ready with these status fields, and return the status."""
+        __tracebackhide__ = True
+        return self._showing("Ready", "True", None, timeout, fields)
+
+    def _showing(self, type: str, status: str, reason: str | None, timeout: float, fields: Object) -> Object:
+        __tracebackhide__ = True
 
         def holds(current: Object) -> bool:
             found = condition(current, type, status)
@@ -72,13 +81,4 @@ class Subject:
             )
 
         what = f"{self.kind} {self.name} to show {type}={status} {reason or ''} {fields or ''}"
-        return condition(self.until(holds, timeout, what=what), type)
-
-    def ready(self, timeout: float = 120, **fields: Any) -> Object:
-        """Wait until it is Ready with these status fields, and return the status."""
-        __tracebackhide__ = True
-        return self.until(
-            lambda it: condition(it, "Ready", "True") and fields == {key: it.get(key) for key in fields},
-            timeout,
-            what=f"{self.kind} {self.name} to be Ready {fields or ''}",
-        )
+        return self.until(holds, timeout, what=what)
