@@ -1,21 +1,24 @@
-"""The core controller and its instances, and each thing that is measured of them."""
+"""The core controller and its instances: setting them up, and measuring them while nothing changes."""
 
 import random
 import time
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import datetime
-from statistics import median, quantiles
+from statistics import quantiles
+from typing import Any
 
 from bridge_lab.assertions.waiting import eventually
-from bridge_lab.bench import baselines
 from bridge_lab.bench.usage import cpu_seconds
+from bridge_lab.cluster.audit import ADMIN
+from bridge_lab.cluster.client import Api, Object
 from bridge_lab.cluster.control_plane import Cluster
 from bridge_lab.cluster.controllers import Controller
 from bridge_lab.cluster.manifests import gated_pod, secret
 from bridge_lab.kubelet import Kubelet
-from bridge_lab.resources.instance import WEBSERVICE, Instance, static
+from bridge_lab.resources.instance import WEBSERVICE, Instance
 from bridge_shared.charts.values import nest
+from bridge_shared.release.objects import pods
 from bridge_shared.runtime.settings import Settings
 
 # Hook Jobs and migrations leave nothing behind to keep in place, and would only make a fleet slow to set up.
@@ -29,6 +32,7 @@ _QUIET_SECONDS = 2
 @dataclass(frozen=True)
 class Rest:
     cores: float
+    resync_cores: float  # The share of that which the half-hourly passes take.
     renders: float
     writes: int
     mib: float
@@ -41,95 +45,112 @@ class Restart:
 
 
 class Fleet:
-    def __init__(self, cluster: Cluster, kubelet: Kubelet, controller: Controller, version: str) -> None:
-        self._cluster = cluster
-        self._kubelet = kubelet
-        self._controller = controller
-        self._version = version
+    """`spec` gives each instance's fields, `version` among them. They must lead to `chart_version`."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        kubelet: Kubelet,
+        controller: Controller,
+        chart_version: str,
+        spec: Callable[[Api], Object],
+    ) -> None:
+        self.cluster = cluster
+        self.controller = controller
+        self.chart_version = chart_version
         self.instances: list[Instance] = []
+        self._kubelet = kubelet
+        self._spec = spec
+        self._secrets = {
+            "gitlab-rails-secret": {"secrets.yml": "stand-in"},
+            "gitlab-gitlab-shell-host-keys": {"ssh_host_rsa_key": "stand-in"},
+        }
+        # With no hook to generate them, a first instance shows which Secrets the others must be given.
+        scout = self.create()
+        scout.runs(chart_version)
+        present = {it["metadata"]["name"] for it in scout.api.list("Secret")}
+        for workload in scout.children("Deployment") + scout.children("StatefulSet"):
+            for it in pods.consumed_by(workload):
+                if it.kind == "Secret" and it.name not in present:
+                    self._secrets.setdefault(it.name, {})[it.key or "key"] = "stand-in"
+        scout.delete()
+
+    def create(self, **spec: Any) -> Instance:
+        """An instance like the others, which the fleet does not count."""
+        api = self.cluster.api.within(namespace := self.cluster.create_namespace())
+        self._kubelet.assume_present(namespace)
+        for name, data in self._secrets.items():
+            api.create(secret(name, data))
+        return Instance(api).create(values=NO_JOBS, **self._spec(api) | spec)
 
     def grow_to(self, count: int) -> None:
-        while len(self.instances) < count:
-            batch = [self._create() for _ in range(min(5, count - len(self.instances)))]
-            for instance in batch:
-                instance.runs(self._version, 900)
-            self.instances += batch
-        self._settle()
+        for number in range(len(self.instances), count):
+            self.instances.append(self.create())
+            self.instances[max(0, number - 5)].runs(self.chart_version, 900)
+        for instance in self.instances[-5:]:
+            instance.runs(self.chart_version, 900)
+        self.settle()
 
     def at_rest(self, seconds: float) -> Rest:
         """The window is too short to see a resync, so its share is added from one that is provoked."""
-        pid, mark = self._controller.pid, self._cluster.audit.mark()
-        renders = self._controller.total("bridge_renders_total")
-        before = cpu_seconds(pid)
+        pid, interval = self.controller.pid, Settings.model_fields["resync_interval"].default
+        time.sleep(seconds)  # The first sweep after an install reads each object once.
+        self._await_idle()
+        mark, renders = self.cluster.audit.mark(), self.controller.total("bridge_renders_total")
+        passes, before = self.controller.total("bridge_reconciles_total"), cpu_seconds(pid)
         time.sleep(seconds)
         idle = cpu_seconds(pid)
         for instance in self.instances:
-            instance.annotate("bench/wake", str(idle))
-        self._settle()
-        resync = (cpu_seconds(pid) - idle) / (
-            0.9 * Settings.model_fields["resync_interval"].default.total_seconds()
-        )
-        writes = self._cluster.audit.since(mark).writes(user=self._controller.user, dry_runs=True)
+            instance.api.patch(instance.kind, instance.name, {"metadata": {"labels": {"wake": str(idle)}}})
+        self._await_idle()
+        resync = (cpu_seconds(pid) - idle) / (0.9 * interval.total_seconds())
+        if self.controller.total("bridge_reconciles_total") - passes < len(self.instances):
+            raise RuntimeError("the resync was not provoked")
+        writes = self.cluster.audit.since(mark).writes(user=self.controller.user, dry_runs=True)
         return Rest(
             (idle - before) / seconds + resync,
-            self._controller.total("bridge_renders_total") - renders,
+            resync,
+            self.controller.total("bridge_renders_total") - renders,
             len(writes),
-            self._controller.memory_mib(),
+            self.controller.memory_mib(),
         )
 
     def restart(self) -> Restart:
         """From the start of the process, imports included, until its last request about an instance."""
-        self._controller.stop()
-        mark = self._cluster.audit.mark()
-        self._controller.start()
-        # Asking for metrics meanwhile would take a share of the time that is measured.
-        used = None
-        while used != (used := cpu_seconds(self._controller.pid)):
-            time.sleep(0.5)
-        self._settle()
-        requests = self._cluster.audit.since(mark).where(user=self._controller.user)
+        self.controller.stop()
+        mark = self.cluster.audit.mark()
+        self.controller.start()
+        self._await_idle()
+        self.settle()
+        requests = self.cluster.audit.since(mark).where(user=self.controller.user)
         namespaces = {it.api.namespace for it in self.instances}
         if unchecked := namespaces - {it.namespace for it in requests.where(resource="deployments")}:
             raise RuntimeError(f"the restart did not check {unchecked}")
         last = max(it.time for it in requests if it.namespace in namespaces)
-        return Restart((last - mark).total_seconds(), self._controller.total("bridge_renders_total"))
+        return Restart((last - mark).total_seconds(), self.controller.total("bridge_renders_total"))
 
-    def edit_seconds(self) -> float:
-        instance, times = self.instances[0], []
-        for run in range(5):
-            mark = self._cluster.audit.mark()
-            instance.set_values(baselines.edit(run))
-            instance.runs(self._version)
-            self._settle()
-            times.append(self._answer_seconds(mark, "gitlabcores", "horizontalpodautoscalers"))
-        return median(times)
-
-    def repair_p95_seconds(self) -> float:
-        chance, times = random.Random(0), []
-        for sample in range(40):
-            api, mark = chance.choice(self.instances).api, self._cluster.audit.mark()
+    def repair_p95_seconds(self, rounds: Iterable[object]) -> float:
+        """Once a round, a Service is deleted or edited. No instance is taken twice within a few rounds."""
+        order = random.Random(0).sample(self.instances, len(self.instances))
+        mark = self.cluster.audit.mark()
+        for sample, _ in enumerate(rounds):
+            api = order[sample % len(order)].api
             if sample % 2:
                 api.delete("Service", WEBSERVICE)
             else:
                 api.patch("Service", WEBSERVICE, {"spec": {"selector": {"app": "elsewhere"}}})
             time.sleep(0.5)  # Reading the audit log meanwhile would compete for the cores.
-            times.append(eventually(lambda: self._answer_seconds(mark, "services", "services")))  # noqa: B023
-        return quantiles(times, n=20)[-1]
 
-    def hop_seconds(self, target: str) -> float:
-        """The time that passes took, Helm and API calls included, in a whole hop with its hooks and Jobs."""
-        times = []
-        for _ in range(3):
-            instance = Instance(self._cluster.api.within(self._cluster.create_namespace()))
-            instance.create(static(self._version)).runs(self._version)
-            self._settle()
-            before = self._controller.total("bridge_reconcile_duration_seconds_sum")
-            instance.set_version(static(target))
-            instance.runs(target)
-            self._settle()
-            times.append(self._controller.total("bridge_reconcile_duration_seconds_sum") - before)
-            instance.delete()
-        return median(times)
+        def seconds() -> list[float]:
+            writes = self.cluster.audit.since(mark).writes(resource="services", name=WEBSERVICE)
+            ours = writes.where(user=self.controller.user)
+            found = []
+            for damage in writes.where(user=ADMIN):
+                repairs = [it for it in ours.where(namespace=damage.namespace) if it.time > damage.time]
+                found.append((repairs[0].time - damage.time).total_seconds())
+            return found
+
+        return quantiles(eventually(seconds), n=20)[-1]
 
     def mib_among_unrelated(self, count: int) -> float:
         """Half Secrets and half Pods, which no node takes. The restart makes it list everything afresh."""
@@ -138,22 +159,15 @@ class Fleet:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(self.instances[0].api.create, unrelated))
         self.restart()
-        return self._controller.memory_mib()
+        return self.controller.memory_mib()
 
-    def _create(self) -> Instance:
-        api = self._cluster.api.within(namespace := self._cluster.create_namespace())
-        self._kubelet.assume_present(namespace)
-        api.create(secret("gitlab-rails-secret", {"secrets.yml": "stand-in"}))
-        api.create(secret("gitlab-gitlab-shell-host-keys", {"ssh_host_rsa_key": "stand-in"}))
-        return Instance(api).create(static(self._version), values=NO_JOBS)
-
-    def _answer_seconds(self, mark: datetime, cause: str, effect: str) -> float:
-        """By the API server's clock: from our write to the controller's."""
-        writes = self._cluster.audit.since(mark).writes()
-        answer = writes.where(user=self._controller.user, resource=effect)[0]
-        return (answer.time - writes.where(resource=cause)[0].time).total_seconds()
-
-    def _settle(self) -> None:
+    def settle(self) -> None:
         passes = None
-        while passes != (passes := self._controller.total("bridge_reconciles_total")):
+        while passes != (passes := self.controller.total("bridge_reconciles_total")):
             time.sleep(_QUIET_SECONDS)
+
+    def _await_idle(self) -> None:
+        """Without asking for metrics, which would take a share of what is measured."""
+        used = None
+        while used != (used := cpu_seconds(self.controller.pid)):
+            time.sleep(0.5)
