@@ -26,7 +26,10 @@ from bridge_shared.errors import ReconcileError
 
 _CONNECTION_OPTIONS = ("-n", "--namespace", "--context", "--kubeconfig")
 
-app = typer.Typer(name="kubectl-bridge", no_args_is_help=True, pretty_exceptions_enable=False)
+# Help is plain text, as kubectl's is. Rich's tables cut long flags short in a narrow terminal.
+app = typer.Typer(
+    name="kubectl-bridge", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 app.command()(adopt.adopt)
 app.command()(values.values)
@@ -43,6 +46,9 @@ app.command()(prerequisites.prerequisites)
 app.command()(demo.demo)
 app.command()(ui.ui)
 app.add_typer(secrets.app, name="secrets")
+for registered in (*app.registered_commands, *secrets.app.registered_commands):
+    # A summary that is given is wrapped. One that Typer derives is cut short.
+    registered.short_help = str(registered.callback.__doc__).partition("\n")[0]
 
 
 @app.callback()

@@ -39,7 +39,9 @@ def adopt(
     gitlab_manager_service_account: options.HookAccount = None,
     values: Annotated[
         list[Path] | None,
-        typer.Option("--values", "-f", help="With --from manifests: a values file. Repeat it for each."),
+        typer.Option(
+            "--values", "-f", metavar="FILE", help="With --from manifests: a values file. Repeat it for each."
+        ),
     ] = None,
 ) -> None:
     """Let Bridge take over a running GitLab, as a GitLabCore of the same name."""

@@ -7,10 +7,11 @@ import typer
 
 from bridge_console import terminal
 from bridge_console.commands.arguments import naming
-from bridge_console.commands.arguments.naming import Name
+from bridge_console.commands.arguments.naming import CoreName, Name
 from bridge_console.connection import Context, Kube, Kubeconfig, Namespace, with_cluster
 from bridge_console.errors import CommandError
 
+_FOR_OTHER_KINDS = ("suspend", "resume", "retry")
 _NEVER_PASSED = {"Stopped": "a start", "Prerequisites": "its prerequisites", "Backup": "a backup"}
 
 
@@ -35,12 +36,14 @@ def _command(verb: str, summary: str, done: str, needless: str = "") -> Callable
 
         with_cluster(work, kubeconfig, context)
 
+    if verb not in _FOR_OTHER_KINDS:
+        command.__annotations__["name"] = CoreName
     command.__name__, command.__doc__ = verb, summary
     return command
 
 
 def upgrade(
-    name: Name = None,
+    name: CoreName = None,
     now: Annotated[
         bool, typer.Option("--now", help="Required. Confirms that the upgrade should start now.")
     ] = False,
@@ -95,11 +98,11 @@ def upgrade(
 
 
 def restart(
-    name: Name = None,
+    name: CoreName = None,
     component: Annotated[
         str | None,
         typer.Argument(
-            metavar="[COMPONENT]",
+            metavar="COMPONENT",
             help="Restart only this component (such as webservice, sidekiq or gitaly) or workload.",
         ),
     ] = None,

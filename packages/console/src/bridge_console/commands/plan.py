@@ -34,7 +34,10 @@ _MOST_FAULTS = 50
 def plan(
     ctx: typer.Context,
     filename: Annotated[
-        list[Path], typer.Option("--filename", "-f", help="A file, a directory, or - for stdin. Repeatable.")
+        list[Path],
+        typer.Option(
+            "--filename", "-f", metavar="FILE", help="A file, a directory, or - for stdin. Repeatable."
+        ),
     ],
     offline: Annotated[
         bool, typer.Option("--offline", help="Validate and render without a cluster.")

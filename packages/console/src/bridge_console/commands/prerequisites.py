@@ -43,6 +43,7 @@ def prerequisites(
         typer.Option(
             "--filename",
             "-f",
+            metavar="FILE",
             help="Read a file, a directory or - (stdin) instead of the cluster. Repeatable.",
         ),
     ] = None,

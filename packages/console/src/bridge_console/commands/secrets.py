@@ -14,7 +14,10 @@ app = typer.Typer(no_args_is_help=True, help="Back up and restore the Secrets ge
 
 File = Annotated[Path, typer.Argument(help="A file that `export` wrote.")]
 Identity = Annotated[
-    list[Path], typer.Option("--identity", "-i", help="A file with the private age or SSH key. Repeatable.")
+    list[Path],
+    typer.Option(
+        "--identity", "-i", metavar="FILE", help="A file with the private age or SSH key. Repeatable."
+    ),
 ]
 
 
@@ -24,10 +27,13 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
     recipient: Annotated[
         list[str] | None,
-        typer.Option("--recipient", "-r", help="A public age or SSH key to encrypt to. Repeatable."),
+        typer.Option(
+            "--recipient", "-r", metavar="KEY", help="A public age or SSH key to encrypt to. Repeatable."
+        ),
     ] = None,
     recipients_file: Annotated[
-        list[Path] | None, typer.Option("--recipients-file", "-R", help="A file of public keys. Repeatable.")
+        list[Path] | None,
+        typer.Option("--recipients-file", "-R", metavar="FILE", help="A file of public keys. Repeatable."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     allow_incomplete: Annotated[

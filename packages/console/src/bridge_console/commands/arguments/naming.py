@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -44,15 +44,13 @@ def _complete(ctx: typer.Context, incomplete: str) -> list[str]:
     return [argument for argument in arguments if argument.startswith(incomplete)]
 
 
-Name = Annotated[
-    str | None,
-    typer.Argument(
-        metavar="[NAME]",
-        help="A GitLabCore's name, or siphon/NAME, orbit/NAME or gitlabsecrets/NAME.",
-        autocompletion=_complete,
-        show_default=False,
-    ),
-]
+def _name(help: str) -> Any:
+    help = f"{help} You can leave it out if the namespace has only one GitLabCore."
+    return typer.Argument(metavar="NAME", help=help, autocompletion=_complete, show_default=False)
+
+
+Name = Annotated[str | None, _name("A GitLabCore's name, or siphon/NAME, orbit/NAME or gitlabsecrets/NAME.")]
+CoreName = Annotated[str | None, _name("A GitLabCore's name.")]
 
 
 async def find(kube: Kube, namespace: str | None, argument: str | None) -> Object:

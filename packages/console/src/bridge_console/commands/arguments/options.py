@@ -7,8 +7,7 @@ import typer
 
 
 def _setting(help: str) -> Any:
-    panel = "Controller settings (also read from the same environment variables)"
-    return typer.Option(help=help, rich_help_panel=panel)
+    return typer.Option(help=f"{help} Also read from the environment.")
 
 
 BundledCharts = Annotated[Path | None, _setting("A directory of charts named <name>-<version>.tgz.")]

@@ -8,14 +8,14 @@ import typer
 
 from bridge_console import terminal
 from bridge_console.commands.arguments import naming
-from bridge_console.commands.arguments.naming import Name
+from bridge_console.commands.arguments.naming import CoreName
 from bridge_console.connection import Context, Kube, Kubeconfig, Namespace, with_cluster
 from bridge_console.errors import CommandError
 
 
 def restore(
     backup: Annotated[str, typer.Option(metavar="ID", help="The backup's ID, as `backups` lists it.")],
-    name: Name = None,
+    name: CoreName = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     chart_version: Annotated[
         str | None,

@@ -7,14 +7,14 @@ import typer
 
 from bridge_console import terminal
 from bridge_console.commands.arguments import naming
-from bridge_console.commands.arguments.naming import Name
+from bridge_console.commands.arguments.naming import CoreName
 from bridge_console.commands.status import Screen
 from bridge_console.connection import Context, Kube, Kubeconfig, Namespace, with_cluster
 from bridge_console.terminal import Output
 
 
 def backup(
-    name: Name = None,
+    name: CoreName = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Show progress, and exit with 1 if the backup fails.")
     ] = False,
@@ -44,7 +44,7 @@ def backup(
 
 
 def backups(
-    name: Name = None,
+    name: CoreName = None,
     output: Output = None,
     namespace: Namespace = None,
     context: Context = None,

@@ -6,14 +6,14 @@ import typer
 
 from bridge_console import terminal
 from bridge_console.commands.arguments import naming, options
-from bridge_console.commands.arguments.naming import Name
+from bridge_console.commands.arguments.naming import CoreName
 from bridge_console.connection import Context, Kube, Kubeconfig, Namespace, with_cluster
 from bridge_console.terminal import Format, Output
 
 
 def values(
     ctx: typer.Context,
-    name: Name = None,
+    name: CoreName = None,
     show_secrets: Annotated[bool, typer.Option("--show-secrets", help="Do not mask secret values.")] = False,
     output: Output = None,
     namespace: Namespace = None,
