@@ -37,14 +37,18 @@ MANAGER_ACCOUNT = "gitlab-manager"
 class Cluster:
     """`with Cluster() as cluster:` starts one. It has no node until a `Kubelet` joins it.
 
-    It runs Kubernetes' default admission plugins. `feature_gates` are set on both servers.
+    It runs Kubernetes' default admission plugins. `feature_gates` are set on both servers. With `oldest`, it
+    is of the oldest Kubernetes that Bridge supports.
     """
 
-    def __init__(self, *, crds: bool = True, feature_gates: Mapping[str, bool] | None = None) -> None:
+    def __init__(
+        self, *, crds: bool = True, feature_gates: Mapping[str, bool] | None = None, oldest: bool = False
+    ) -> None:
         # WatchList needs a newer etcd. Left on, it times out watches that name no resourceVersion.
         gates = {"WatchList": False, **(feature_gates or {})}
         self._feature_gates = ",".join(f"{name}={str(on).lower()}" for name, on in gates.items())
         self._with_crds = crds
+        self._oldest = oldest
         self._tokens = {user: secrets.token_hex(16) for user in (ADMIN, CONTROLLER_MANAGER, KUBELET)}
         self._servers: dict[str, subprocess.Popen[bytes]] = {}
 
@@ -257,4 +261,5 @@ class Cluster:
         env = {"GOGC": "400"}  # Memory is cheaper than CPU here.
         if "PYTEST_XDIST_WORKER" in os.environ:
             env["GOMAXPROCS"] = "1"  # Other workers need the cores that Go's idle threads would spin on.
-        self._servers[name] = self.workspace.spawn([tool(name), *flags], self.directory / f"{name}.log", env)
+        program = tool(f"oldest-{name}" if self._oldest and name != "etcd" else name)
+        self._servers[name] = self.workspace.spawn([program, *flags], self.directory / f"{name}.log", env)

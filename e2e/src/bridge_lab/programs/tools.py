@@ -28,6 +28,8 @@ TOOLS = {
     "helm3": Pin("kubernetes-helm", "3.19.0", "helm"),
     "kube-apiserver": Pin("kubernetes-server", "1.34.3", "kube-apiserver"),
     "kube-controller-manager": Pin("kubernetes-server", "1.34.3", "kube-controller-manager"),
+    "oldest-kube-apiserver": Pin("kubernetes-server", "1.30.3", "kube-apiserver"),
+    "oldest-kube-controller-manager": Pin("kubernetes-server", "1.30.3", "kube-controller-manager"),
     "kubectl": Pin("kubernetes-client", "1.34.3", "kubectl"),
     "kustomize": Pin("kustomize", "5.8.1", "kustomize"),
     "lua": Pin("lua", "5.5.0", "lua"),
