@@ -41,7 +41,7 @@ def test_the_demo_tells_its_story_stays_up_and_leaves_nothing_behind():
             "Ready on chart 10.5.0",
             "an upgrade to 10.5.0 is scheduled",
             "the upgrade to chart 10.5.0 has finished",
-            "was deleted, and has been put back",
+            "was deleted, and Bridge has put it back",
             "GitLab is connected to it",
         ]
         assert re.search(".*".join(map(re.escape, story)), output, re.DOTALL), output

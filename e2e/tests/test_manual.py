@@ -1,13 +1,16 @@
 """The manual stays true to the code."""
 
 import importlib
+import json
 import pkgutil
 import re
+import textwrap
 
 import pytest
 import yaml
 
-from bridge_lab.programs.checkout import ROOT
+from bridge_lab.generate.subcharts import SUBCHARTS
+from bridge_lab.programs.checkout import ROOT, chart_directory
 from bridge_lab.standin import gitlab
 from bridge_shared.api import reasons
 from bridge_shared.api.names import API_VERSION
@@ -72,25 +75,24 @@ def test_the_readme_lists_every_page():
     ]
 
 
-def test_the_api_server_accepts_every_example(api):
-    """One that shows only part of a resource is tried as part of a GitLabCore, on the pages about that."""
+EXAMPLES = [
+    pytest.param(example, id=path.stem)
+    for path, text in PAGES.items()
+    for block in re.findall(r"```ya?ml\n(.*?)```", text, re.DOTALL)
+    for example in yaml.safe_load_all(textwrap.dedent(block))
+]
+assert len(EXAMPLES) > 15
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_every_example_is_accepted(cluster, module_namespace, example):
+    """It is a resource, part of a GitLabCore, or values of Bridge's chart, whose schema is strict."""
+    if example.keys() <= set(SUBCHARTS):
+        rendered = cluster.helm("template", chart_directory(), "-f-", stdin=json.dumps(example))
+        assert rendered != cluster.helm("template", chart_directory())
+        return
     whole = {"apiVersion": API_VERSION, "kind": "GitLabCore", "metadata": {"name": "example"}}
     whole["spec"] = gitlab.minimal_spec({"type": "Latest", "major": 10})
-    tried = 0
-    for path, text in PAGES.items():
-        for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
-            for example in yaml.safe_load_all(block):
-                if "kind" in example or path.stem in (
-                    "gitlabcore",
-                    "releases",
-                    "upgrades",
-                    "upgrade-rules",
-                    "chart-10",
-                    "patches",
-                    "pod-security",
-                ):
-                    resource = example if "kind" in example else merge(whole, example)
-                    resource["metadata"].pop("namespace", None)
-                    api.create(resource, dry_run=True, strict=True)
-                    tried += 1
-    assert tried > 6
+    resource = example if "kind" in example else merge(whole, example)
+    resource["metadata"]["namespace"] = module_namespace
+    assert cluster.api.create(resource, module_namespace, dry_run=True, strict=True)["spec"]

@@ -1,13 +1,13 @@
 """An unattended upgrade of GitLab's own chart, with faults on the way. The pods are simulated."""
 
 import shlex
-import time
 
 import pytest
 from semver import Version
 
 from bridge_lab.assertions.waiting import condition, consistently
 from bridge_lab.cluster import admission
+from bridge_lab.programs.checkout import SCRIPTS
 from bridge_lab.resources.instance import Instance, latest, milestones
 from bridge_lab.servers.repository import chart_metadata
 
@@ -54,21 +54,20 @@ def test_each_fault_is_named_and_the_named_step_gets_the_upgrade_going_again(
     api.delete("Job", job)
     consistently(lambda: instance.status["phase"] == "Failed" and api.find("Job", job) is None)
     assert instance.status["version"] == first["version"]
-    command = message.rpartition("run: kubectl ")[2].replace("$(date +%s)", str(int(time.time())))
-    cluster.kubectl(*shlex.split(command))
+    cluster.run(SCRIPTS / "kubectl-bridge", *shlex.split(message.rpartition("run: kubectl bridge ")[2]))
 
     pauses[1].wait(timeout=300)
     with admission.pod_quota(api):
         pauses[1].lift()
         message = instance.shows("Progressing", "True", "PodsRefused", 300)["message"]
         assert "exceeded quota: pods" in message
-        assert "Make room for them" in message
+        assert "Raise the quota" in message
 
     pauses[2].wait(timeout=900)
     instance.restore_record(old_record)
     pauses[2].lift()
     message = instance.shows("RecordRecovered", "True", "RecordWasBehind", 300)["message"]
-    assert "Bridge carries on from what the cluster shows" in message
+    assert "Bridge continues from the state of the cluster" in message
 
     status = instance.runs(stops[-1]["version"], 600)
     assert status["gitlabVersion"] == stops[-1]["appVersion"].removeprefix("v")

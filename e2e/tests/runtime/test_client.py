@@ -137,3 +137,22 @@ async def test_a_ca_without_key_identifiers_is_accepted_and_chain_and_host_are_s
             await version(cluster.certificate.ca)
         with pytest.raises(ApiError, match="Hostname mismatch"):
             await version(old.certificate.ca, **{"tls-server-name": "other.invalid"})
+
+
+async def test_the_server_says_what_has_changed_until_it_has_forgotten(kube, api, namespace):
+    for name in ("edited", "deleted", "untouched"):
+        api.create(config_map(namespace, name))
+    start = await kube.latest_version(CONFIG_MAP)
+    api.create(config_map(namespace, "created"))
+    api.patch("ConfigMap", "edited", {"data": {"a": "b"}})
+    api.delete("ConfigMap", "deleted")
+
+    async def ours_since(version):
+        changed, later = await kube.changed_since(CONFIG_MAP, version)
+        return {name for where, name in changed if where == namespace} - {"kube-root-ca.crt"}, later
+
+    names, later = await ours_since(start)
+    assert names == {"created", "edited", "deleted"}
+    assert (await ours_since(later))[0] == set()
+    with pytest.raises(ApiError, match="too old"):
+        await kube.changed_since(CONFIG_MAP, "1")

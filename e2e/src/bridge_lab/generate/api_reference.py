@@ -17,6 +17,7 @@ INTRODUCTION = f"""\
 
 Bridge serves four namespaced kinds in `{API_VERSION}`. The API server enforces every limit and
 rule on this page, with no webhook. A rule is listed by the message you get for breaking it.
+[The glossary](../glossary.md) explains terms such as hop, gate and preflight.
 
 ```sh
 kubectl bridge crds | kubectl apply --server-side -f -   # install the definitions
@@ -55,7 +56,9 @@ def _reachable(schemas: list[Schema], types: dict[str, Schema]) -> set[str]:
 def _section(name: str, schema: Schema, types: dict[str, Schema]) -> str:
     def row(key: str, field: Schema) -> tuple[str, ...]:
         default = "**required**" if key in schema.get("required", ()) else _default(field)
-        text = _one_line(f"{field.get('description', 'Standard Kubernetes metadata.')} {_limits(field)}")
+        # Pydantic leaves out a description that only repeats that of the field's type.
+        described = field if "description" in field or key == "metadata" else types[_type_name(field)]
+        text = _one_line(f"{described.get('description', 'Standard Kubernetes metadata.')} {_limits(field)}")
         return f"`{key}`", _type(field, types), default, text
 
     fields = table(("Field", "Type", "Default", "Description"), starmap(row, schema["properties"].items()))

@@ -194,7 +194,9 @@ def test_each_step_waits_for_the_pods_before_it(site, api, kubelet):
     praefect.lift()
 
     instance.until(
-        lambda it: f"Deployment {WEBSERVICE}, which the new chart lacks" in it["upgrade"]["waitingFor"]
+        lambda it: (
+            f"Deployment {WEBSERVICE}, which the new chart no longer has" in it["upgrade"]["waitingFor"]
+        )
     )
     assert api.get("Deployment", "gitlab-webservice-web")["status"]["availableReplicas"] == 1
     old_web.lift()

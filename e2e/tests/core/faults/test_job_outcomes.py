@@ -87,7 +87,7 @@ def test_a_migration_is_judged_by_its_own_container_beside_a_sidecar(site, api, 
 
         failure = instance.status["upgrade"]["failure"]
         assert "failed: PG::UniqueViolation" in message
-        assert f"kubectl bridge logs gitlabcore/gitlab -n {api.namespace}" in message
+        assert f"kubectl bridge logs gitlab -n {api.namespace}" in message
         assert (failure["step"], failure["exitCode"]) == ("PostMigrations", 1)
         assert failure["logTail"].startswith("PG::UniqueViolation")
 

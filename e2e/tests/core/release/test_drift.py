@@ -31,9 +31,9 @@ def test_a_deleted_or_edited_object_is_put_back_with_one_event_that_names_the_fi
     eventually(lambda: len(instance.events("DriftCorrected")) == 3)
     label = "/metadata/labels/operator.gitlab.com~1release-name"
     assert sorted(instance.events("DriftCorrected")) == [
-        f"ConfigMap extra was changed at {label}, and has been put back.",
-        f"Deployment {WEBSERVICE} was changed at {CONTAINER}/image, and has been put back.",
-        f"Service {WEBSERVICE} was deleted, and has been put back.",
+        f"ConfigMap extra was changed at {label}, and Bridge has put it back.",
+        f"Deployment {WEBSERVICE} was changed at {CONTAINER}/image, and Bridge has put it back.",
+        f"Service {WEBSERVICE} was deleted, and Bridge has put it back.",
     ]
     instance.runs("10.3.0")
     assert shared_site.image(WEBSERVICE) == "v19.3.0"

@@ -26,11 +26,12 @@ from bridge_shared.runtime.settings import Settings
 
 class CoreSettings(Settings, ChartSettings):
     gitlab_manager_service_account: str = Field(
-        "gitlab-manager", description="The account, in each instance's namespace, of the chart's hook Jobs."
+        "gitlab-manager",
+        description="The ServiceAccount that the chart's hook Jobs run as, in each instance's namespace.",
     )
     notify_urls: SecretStr | None = Field(
         None,
-        description="Apprise URLs that are told of upgrades and faults, with commas or spaces between them.",
+        description="The Apprise URLs to notify of upgrades and faults, separated by commas or spaces.",
     )
 
     @field_validator("notify_urls")
@@ -52,7 +53,7 @@ class CoreController(ReleaseController[GitLabCore]):
     procedure = PROCEDURE
     record_model = GitLabRecord
     keeps_record = True  # It knows what version the database is at, and the database outlives the resource.
-    spec_missing = "The resource has no spec. Give it one, with spec.version."
+    spec_missing = "The resource has no spec, so there is nothing to install. Add a spec with spec.version."
 
     def __init__(self, settings: CoreSettings) -> None:
         super().__init__(settings)

@@ -297,10 +297,10 @@ REFUSALS = {
     "a chart of another GitLab": ({}, {"chart_version": "10.2.0"}, {}, "would run 19.2.0"),
     "an ID that names no version": ({}, {"backup": "friday"}, {}, "--chart-version"),
     "a chart version that is none": ({}, {"chart_version": "../x"}, {}, "--chart-version"),
-    "no hold": ({}, {}, {names.HOLD_UPGRADES: "false"}, "would follow at once"),
-    "an emergency upgrade": ({}, {}, {names.UPGRADE_NOW: "10.3.0"}, "would follow at once"),
+    "no hold": ({}, {}, {names.HOLD_UPGRADES: "false"}, "would follow the restore at once"),
+    "an emergency upgrade": ({}, {}, {names.UPGRADE_NOW: "10.3.0"}, "would follow the restore at once"),
     "an old request": ({}, {"at": NOW}, {}, "has expired"),
-    "an ID that is a command": ({}, {}, {names.RESTORE: '{"backup": "a; reboot"}'}, "is no request"),
+    "an ID that is a command": ({}, {}, {names.RESTORE: '{"backup": "a; reboot"}'}, "is not a valid request"),
 }
 
 

@@ -144,6 +144,16 @@ def test_a_rejection_costs_no_render_until_it_is_checked_again(world):
     assert world.one_pass("10.2.0", spec_state="edited") == HOP
 
 
+@pytest.mark.parametrize(
+    ("kind", "first"), [("Deployment", "Preflight: web"), ("StatefulSet", "Prepare/Settle: batched")]
+)
+def test_a_repair_comes_before_a_preflight_unless_the_deletion_may_make_way_for_it(world, kind, first):
+    (manifest,) = (it for it in world.record.current.objects if it["kind"] == kind)
+    world.live = {key: it for key, it in world.live.items() if it["kind"] != kind}
+    world.answers = {"Compare": q.Comparison(world.snapshot("10.2.0").manifests([manifest])[0], None)}
+    assert world.one_pass("10.2.0")[0] == first
+
+
 def test_an_upgrade_keeps_its_inputs_and_an_edit_follows_it(world):
     world.stuck, edited = {"pre": {}}, INPUTS.model_copy(update={"spec": {"edition": "ce"}})
     world.one_pass("10.2.0")
@@ -203,7 +213,7 @@ def test_a_gate_that_shuts_in_prepare_drops_the_hop(world, gate, reason):
 @pytest.mark.parametrize("by_now", [None, NOW + timedelta(seconds=1)], ids=["an edit", "the window's end"])
 def test_what_happens_during_a_slow_pass_is_seen_at_the_last_harmless_moment(world, by_now):
     world.answers = {"StillCurrent": by_now}
-    assert world.one_pass("10.2.0", **CLOSING) == [*PREPARE, "the gates are being asked again"]
+    assert world.one_pass("10.2.0", **CLOSING) == [*PREPARE, "Bridge is checking the gates once more"]
     assert world.record.database_version == "10.1.0"
 
 

@@ -38,7 +38,7 @@ def rendered(wanted, **facts):
     def part(kind, app, name):
         pod = {
             "containers": [{"name": app, "image": f"{app}:v{gitlab}"}],
-            "initContainers": [{"name": "dependencies"}],
+            "initContainers": [{"name": "dependencies", "image": "helper"}],
         }
         metadata = {"name": name, "namespace": "n", "labels": {"app": app}}
         spec = {"template": {"spec": pod | {"volumes": [RAILS_KEYS]}}}

@@ -49,10 +49,16 @@ async def _pipeline(run: Pass[Any], name: str) -> Pipeline | ReconcileError:
     if status is None:
         return TransientError(Reason.SIPHON_NOT_FOUND, peers.absence(run, SIPHON, name, "spec.siphonRef"))
     if not peers.is_available(status):
-        message = f"Siphon {name} is not available. Its own conditions say why."
+        message = (
+            f"Siphon {name} is not available. To see why, run `kubectl bridge status siphon/{name} -n "
+            f"{run.namespace}`."
+        )
         return peers.UnavailableError(Reason.SIPHON_NOT_READY, message)
     if not (status.instance and status.stream_name and status.queue and status.sink):
-        message = f"Siphon {name} does not report its stream, queue and sink yet. It does once it is applied."
+        message = (
+            f"Siphon {name} does not report its stream, queue and sink yet. It will once Bridge has applied "
+            "its chart."
+        )
         return peers.UnavailableError(Reason.SIPHON_STREAM_PENDING, message)
     return Pipeline(
         name=name, instance=status.instance, stream=status.stream_name, queue=status.queue, sink=status.sink

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from bridge_secrets import names
 from bridge_secrets.plan import Found
-from bridge_secrets.problems import listed
+from bridge_secrets.problems import annotate_command, listed
 from bridge_secrets.storage.stored import ABSENT
 from bridge_secrets.units import certificates
 from bridge_shared.api.reasons.secrets import Reason
@@ -33,7 +33,9 @@ def expiries(found: Found) -> list[Expiry]:
     return sorted(dated, key=lambda expiry: expiry.at)
 
 
-def assess(dated: Sequence[Expiry], now: datetime) -> tuple[Reason, str]:
+def assess(
+    dated: Sequence[Expiry], now: datetime, name: str = "NAME", namespace: str = "NAMESPACE"
+) -> tuple[Reason, str]:
     due = [expiry for expiry in dated if expiry.at - WARNING_PERIOD <= now]
     if not due:
         return Reason.CERTIFICATES_VALID, f"No certificate expires within {WARNING_PERIOD.days} days."
@@ -41,9 +43,9 @@ def assess(dated: Sequence[Expiry], now: datetime) -> tuple[Reason, str]:
     dates = listed([f"{it.key} in Secret {it.secret} ends at {it.at:%Y-%m-%dT%H:%M:%SZ}" for it in due])
     request = f"{names.REISSUE}={first.secret}@{first.at:%Y%m%dT%H%M%S}"
     remedy = (
-        "Renew it where it is supplied from."
+        "The certificate is supplied, so renew it at its source."
         if first.supplied
-        else f"To reissue it, annotate the GitLabSecrets with {request}."
+        else f"To reissue it, run `{annotate_command(name, namespace)} {request}`."
     )
     reason = Reason.CERTIFICATE_EXPIRED if first.at <= now else Reason.CERTIFICATE_EXPIRING
     return reason, f"{dates}. {remedy}"

@@ -14,14 +14,15 @@ _MOST_LISTED = 12
 _TEXTS = {
     Reason.VALUE_LOST: (
         "Secret {secret} has lost {details}.",
-        "Stored data depends on what was lost, so it is not generated again. Put it back from a backup "
-        "(kubectl bridge secrets import). To give that data up instead, annotate the GitLabSecrets with "
-        f"{names.REGENERATE}={{secret}}/{{detail}}@<new token>.",
+        "Stored data depends on what was lost, so Bridge does not generate it again. To put it back from a "
+        "backup, run `kubectl bridge secrets import FILE -i KEY -n {namespace}`. To give that data up "
+        f"instead, run `{{annotate}} {names.REGENERATE}={{secret}}/{{detail}}@$(date +%s)`.",
     ),
     Reason.SECRET_INCOMPLETE: (
         "In Secret {secret}, {details}.",
-        "Put the missing part back from a backup, or remove what is left so that the whole can be made anew. "
-        f"To replace a certificate set, use the annotation {names.REISSUE}=<its Secret>@<new token>.",
+        "Put the missing part back from a backup, or remove what is left so that Bridge can generate all "
+        f"of it again. To replace a certificate set, run `{{annotate}} {names.REISSUE}=SECRET@$(date +%s)` "
+        "with the name of its Secret.",
     ),
     Reason.VALUE_UNUSABLE: (
         "Secret {secret} is left as it is: {details}.",
@@ -29,9 +30,9 @@ _TEXTS = {
     ),
     Reason.SECRET_IMMUTABLE: (
         "Secret {secret} is immutable and lacks {details}.",
-        "Suspend the GitLabSecrets (kubectl bridge suspend gitlabsecrets/NAME), so that nothing is generated "
-        "while the Secret is absent. Create the Secret again with its present values and without "
-        "`immutable`, and resume.",
+        "Run `kubectl bridge suspend {resource}`, so that nothing is generated while the Secret is absent. "
+        "Create the Secret again with its present values and without `immutable`. "
+        "Then run `kubectl bridge resume {resource}`.",
     ),
     Reason.DECLARATION_CONFLICT: (
         "In Secret {secret}, another generator already declares one key of the pair {details}.",
@@ -43,7 +44,7 @@ _TEXTS = {
     ),
     Reason.SECRET_WRITE_FAILED: (
         "Secret {secret} could not be written: {details}.",
-        "This is retried. Check the controller's RBAC, and the namespace's quotas and admission policies.",
+        "Bridge keeps trying. Check its RBAC, and the namespace's quotas and admission policies.",
     ),
     Reason.WAITING_FOR_SUPPLIED_SECRET: (
         "Supplied Secret {secret} lacks {details}.",
@@ -60,19 +61,29 @@ class Problem:
     detail: str = ""
 
 
-def summarize(problems: Iterable[Problem]) -> tuple[Reason, str]:
+def annotate_command(name: str, namespace: str) -> str:
+    return f"kubectl annotate gitlabsecrets {name} -n {namespace} --overwrite"
+
+
+def summarize(
+    problems: Iterable[Problem], name: str = "NAME", namespace: str = "NAMESPACE"
+) -> tuple[Reason, str]:
     """The gravest reason, and a message that tells every problem with its remedy."""
     grouped: dict[Reason, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for problem in problems:
         grouped[problem.reason][problem.secret][problem.detail] = None
     reasons = [reason for reason in Reason if reason in grouped]
+    commands = {
+        "annotate": annotate_command(name, namespace),
+        "resource": f"gitlabsecrets/{name} -n {namespace}",
+    }
     sentences = []
     for reason in reasons:
         fault, remedy = _TEXTS[reason]
         by_secret = {secret: list(details) for secret, details in grouped[reason].items()}
-        faults = [fault.format(secret=name, details=listed(found)) for name, found in by_secret.items()]
+        faults = [fault.format(secret=it, details=listed(found)) for it, found in by_secret.items()]
         secret, details = next(iter(by_secret.items()))
-        cure = remedy.format(secret=secret, detail=details[0])
+        cure = remedy.format(secret=secret, detail=details[0], namespace=namespace, **commands)
         sentences += [listed(faults, " ", " And {} more Secrets."), cure]
     return reasons[0], " ".join(sentences)
 

@@ -38,7 +38,7 @@ def _report_readiness(run: Pass[GitLabSecrets], problems: Sequence[Problem]) -> 
     if not problems:
         run.report.ready(Reason.SECRETS_READY, "Every declared Secret holds all of its keys.")
         return
-    reason, message = summarize(problems)
+    reason, message = summarize(problems, run.name, run.namespace)
     if reason in (Reason.SECRET_WRITE_FAILED, Reason.WAITING_FOR_SUPPLIED_SECRET):
         run.report.waiting(reason, message)
     else:
@@ -54,7 +54,7 @@ def _report_expiry(run: Pass[GitLabSecrets], found: Found) -> None:
     if not dated:
         run.report.drop(ConditionType.CERTIFICATES_VALID)
         return
-    reason, message = expiry.assess(dated, run.now)
+    reason, message = expiry.assess(dated, run.now, run.name, run.namespace)
     valid = reason is Reason.CERTIFICATES_VALID
     run.report.condition(ConditionType.CERTIFICATES_VALID, valid, reason, message, announce=not valid)
     if delay := expiry.next_change(dated, run.now):

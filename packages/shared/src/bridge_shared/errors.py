@@ -3,6 +3,12 @@
 from enum import StrEnum
 
 
+def plugin_command(verb: str, kind: str, name: str, namespace: str) -> str:
+    """For a message to quote, exactly as it is typed."""
+    resource = name if kind == "GitLabCore" else f"{kind.lower()}/{name}"
+    return f"kubectl bridge {verb} {resource} -n {namespace}"
+
+
 class ReconcileError(Exception):
     """A fault with a condition reason. The message reaches status and Events, so it holds no secret."""
 

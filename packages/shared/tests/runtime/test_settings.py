@@ -97,7 +97,7 @@ def test_help_describes_every_setting_whatever_the_environment_holds(load, capsy
         load("--help", LOG_LEVEL="loud")
     printed = " ".join(capsys.readouterr().out.split())
     assert all(f"--{name.replace('_', '-')} " in printed for name in Both.model_fields)
-    assert "keeps the Lease. At least 1s. Default: 15s" in printed
+    assert "renewing the Lease. At least 1s. Default: 15s" in printed
 
 
 def test_every_default_is_shown_as_it_can_be_given(load):

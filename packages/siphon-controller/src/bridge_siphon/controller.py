@@ -75,7 +75,7 @@ class SiphonController(ReleaseController[Siphon]):
         try:
             gitlab = gate.admit("gitlab", peers.GitLab, instance, await peers.gitlab(run, instance))
             if not gitlab.click_house_enabled:
-                message = f"GitLabCore {instance} does not use ClickHouse. Give it spec.clickhouse."
+                message = f"GitLabCore {instance} does not use ClickHouse. Set its spec.clickhouse."
                 raise gate.shut(TransientError(Reason.CLICKHOUSE_NOT_CONFIGURED, message))
             version = await sources.static_version(run, spec.version)
             layers = await sources.values_from(run, spec.chart.values_from)

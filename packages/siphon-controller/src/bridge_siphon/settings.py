@@ -14,17 +14,18 @@ from bridge_siphon.tables import definitions
 class SiphonSettings(AddOnSettings, RegistrySettings):
     siphon_tables_image: str = Field(
         f"registry.gitlab.com/gitlab-org/build/cng/gitlab-siphon-tables:v{definitions.VERSION_PLACEHOLDER}",
-        description="The table definitions of a Siphon that names no image.",
+        description="The image with the table definitions, for a Siphon that does not name one.",
     )
     siphon_tables_ca_file: Path | None = Field(
-        None, description="PEM certificates to trust for their registries, besides the system's."
+        None, description="A PEM file with further CAs to trust for the registry of that image."
     )
     siphon_tables_check_interval: Duration = Field(
-        timedelta(minutes=5), description="How often a registry is asked whether the image's tag has moved."
+        timedelta(minutes=5),
+        description="How often Bridge checks whether the image's tag points to new content.",
     )
     siphon_retained_wal_limit: ByteSize = Field(
         ByteSize(10 * 2**30),
-        description="Size, such as 10GiB, of retained WAL past which DataFlowing is False.",
+        description="DataFlowing becomes False when the replication slot retains more WAL than this.",
     )
 
     @field_validator("siphon_tables_image")

@@ -142,7 +142,7 @@ def _notes(
     if isinstance(first, GitLabSnapshot) and first.record.upgrade:
         yield "An upgrade is under way. It keeps the spec it began with, and edits follow it."
     if first.record.change and first.record.change.failure:
-        yield "The change in flight has failed. This plan takes its cause to be mended."
+        yield "The change in progress has failed. This plan assumes that you have fixed the cause."
     if last.record.remedy:
         yield f"This spec has failed before, and was undone. To try it again, run: {last.retry_command}"
     if hide_old and plan.changes:

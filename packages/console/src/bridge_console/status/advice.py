@@ -71,14 +71,14 @@ def _for_failure(it: Summary) -> Iterator[Advice]:
             yield Advice(why="See what the Job is doing", command=_command("logs", it))
     elif reason in _RETRIED:
         yield Advice(why="See why it failed", command=_command("logs", it))
-        yield _control(it, "retry", "Once the cause is mended")
+        yield _control(it, "retry", "Once you have fixed the cause")
     elif reason in _PODS:
         yield _pods(it)
     elif reason == core.Reason.SECRET_LOST:
         command = f"kubectl bridge secrets import FILE --identity KEY -n {it.namespace}"
         yield Advice(why="Restore it from a backup", command=command)
     elif reason in (release.Reason.APPLY_FAILED, release.Reason.PODS_REFUSED):
-        yield _control(it, "retry", "Once the cause is mended")
+        yield _control(it, "retry", "Once you have fixed the cause")
 
 
 def _for_restore(it: Summary, restore: RestoreView) -> Iterator[Advice]:
@@ -92,7 +92,7 @@ def _for_restore(it: Summary, restore: RestoreView) -> Iterator[Advice]:
         again = f"{_command('restore', it)} --backup {shlex.quote(restore.backup or 'ID')}"
         yield Advice(why="Restore it again", command=again)
     elif restore.phase == RestorePhase.FAILED:
-        yield _control(it, "retry", "Run the restore again, once the cause is mended")
+        yield _control(it, "retry", "Run the restore again, once you have fixed the cause")
     yield Advice(why="Choose a backup to restore", command=_command("backups", it))
 
 
@@ -102,13 +102,13 @@ def _for_backup(it: Summary, status: GitLabCoreStatus) -> Iterator[Advice]:
     if said and said.reason == core.Reason.BACKUP_FAILED and last and last.phase == BackupPhase.FAILED:
         if last.job and not it.upgrade:
             yield Advice(why="See why the backup failed", command=_command("logs", it))
-        yield _control(it, "backup", "Take another, once the cause is mended")
+        yield _control(it, "backup", "Take another, once you have fixed the cause")
 
 
 def _for_versions(it: Summary, status: GitLabCoreStatus) -> Iterator[Advice]:
     if it.versions and (failed := it.versions.failed_check):
         if failed.reason == core.Reason.PREFLIGHT_FAILED:
-            yield _control(it, "retry", f"Check {failed.version} again, once the cause is mended")
+            yield _control(it, "retry", f"Check {failed.version} again, once you have fixed the cause")
         elif failed.reason == core.Reason.VERSION_PINNED:
             yield _edit(it, "Remove the pin from the values")
         else:

@@ -225,7 +225,8 @@ def _details(it: UpgradeView) -> list[Line]:
     indent = " " * 8
     if (failure := it.failure) is None:
         return hanging([indent], it.waiting_for) if it.waiting_for else []
-    schema = "Migrations have run: go forward, never back." if it.schema_changed else "No migration has run."
+    migrated = "Migrations have run. Finish the upgrade, or restore a backup."
+    schema = migrated if it.schema_changed else "No migration has run."
     said = f"{failure.reason}, attempt {failure.attempt}: {failure.message}"
     tail = (failure.log_tail or "").splitlines()[-_LOG_LINES:]
     log: list[Line] = [[indent, Span("│ ", Tone.DIM), line] for line in tail]

@@ -21,10 +21,10 @@ def in_progress(it: GitLabSnapshot) -> str | None:
     """A backup or a restore that a hop must not start beside. One that has started waits in its steps."""
     run = it.record.backup_run
     if run and run.is_running:
-        return f"Bridge is taking backup {run.backup.id}: {run.state or 'its Job is being made'}."
+        return f"Bridge is taking backup {run.backup.id}: {run.state or 'its Job is being created'}."
     if it.foreign_job_at_work:
         return f"{describe(it.foreign_job_at_work)} is running backup-utility, and must end first."
-    return "A backup has been asked for, and comes first." if it.backup_asked else None
+    return "A backup has been requested, and Bridge takes it before the upgrade." if it.backup_asked else None
 
 
 def newest_usable(it: GitLabSnapshot) -> Backup | None:
@@ -92,7 +92,10 @@ def why_shut(it: GitLabSnapshot) -> str | None:
         return None
     lack = f"There is no backup of the running version from the last {it.spec.upgrade.backup.max_age}."
     if (due := next_try(it)) and due > it.now:
-        retry = f"kubectl bridge retry {it.owner.name} -n {it.owner.namespace}"
+        retry = it.retry_command
         when = Calendar(it.spec.upgrade).shown(due)
-        return f"{lack} The last try failed. The next is on {when} at the earliest, or after `{retry}`."
+        return (
+            f"{lack} The last try failed. Bridge tries again on {when} at the earliest, or at once if you "
+            f"run `{retry}`."
+        )
     return f"{lack} {impossible(it) or 'Bridge takes one in time for the upgrade.'}"

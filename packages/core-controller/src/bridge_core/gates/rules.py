@@ -29,7 +29,10 @@ def stopped(it: GitLabSnapshot, path: Sequence[str]) -> Shut | None:
 
 
 def held(it: GitLabSnapshot, path: Sequence[str]) -> Shut | None:
-    message = f"Upgrades are held until the annotation {names.HOLD_UPGRADES} is removed."
+    message = (
+        f"Upgrades are held by the annotation {names.HOLD_UPGRADES}. To allow them again, run "
+        f"`{it.owner.command('unhold')}`."
+    )
     return Shut(message) if it.is_held else None
 
 
@@ -52,7 +55,9 @@ def minimum_age(it: GitLabSnapshot, path: Sequence[str]) -> Shut | None:
     if due <= it.now:
         return None
     when = Calendar(it.spec.upgrade).shown(due)
-    return Shut(f"Chart {version} must be {age.asked_of(it, version)} old, which it is on {when}.", due)
+    return Shut(
+        f"Chart {version} must be {age.asked_of(it, version)} old. It reaches that age on {when}.", due
+    )
 
 
 def after(it: GitLabSnapshot, path: Sequence[str]) -> Shut | None:
@@ -69,10 +74,10 @@ def after(it: GitLabSnapshot, path: Sequence[str]) -> Shut | None:
     if due:
         when = Calendar(it.spec.upgrade).shown(due)
         return Shut(
-            f"{subject} must be Ready on chart {version} for {asked.soak}, which is until {when}.", due
+            f"{subject} must be Ready on chart {version} for {asked.soak}. That period ends on {when}.", due
         )
     if runs and parse(runs) > parse(version):
-        command = f"kubectl bridge upgrade {it.owner.name} -n {it.owner.namespace} --now"
+        command = f"{it.owner.command('upgrade')} --now"
         message = (
             f"{subject} is on chart {runs}, and was not Ready on {version} for long enough. Wait for a "
             f"version that both select, or run `{command}`."
@@ -82,7 +87,14 @@ def after(it: GitLabSnapshot, path: Sequence[str]) -> Shut | None:
 
 
 def unhealthy(it: GitLabSnapshot, path: Sequence[str]) -> Shut | None:
-    return Shut("The instance is not Available, so it is not upgraded unattended.") if it.is_down else None
+    return (
+        Shut(
+            "The instance is not Available, so Bridge does not upgrade it unattended. "
+            f"To see what is down, run `{it.owner.command('status')}`."
+        )
+        if it.is_down
+        else None
+    )
 
 
 def recent_backup(it: GitLabSnapshot, path: Sequence[str]) -> Shut | None:

@@ -5,7 +5,6 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cryptography import x509
 from pydantic import Field
 
 from bridge_core import values
@@ -69,6 +68,8 @@ class Link(Model):
     def managed_cas(self, instance: str) -> list[ManagedCA]:
         if self.ca is None:
             return []
+        from cryptography import x509  # It takes 9 MiB, and only an Orbit needs it.
+
         first = x509.load_pem_x509_certificate(self.ca.encode())
         return [
             ManagedCA(

@@ -144,7 +144,7 @@ class GitLabSnapshot(Snapshot):
 
     @property
     def start_command(self) -> str:
-        return f"kubectl bridge start {self.owner.name} -n {self.owner.namespace}"
+        return self.owner.command("start")
 
     @property
     def restarts_due(self) -> dict[str, str]:

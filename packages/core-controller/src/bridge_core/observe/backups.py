@@ -1,7 +1,6 @@
 """What a pass reads for backups and restores, beyond the release's own objects."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -11,15 +10,15 @@ from bridge_core.model import progress
 from bridge_core.model.backup_changes import start_check
 from bridge_core.model.secrets import generated_secrets
 from bridge_core.model.snapshot import GitLabSnapshot
+from bridge_core.observe.summaries import Summary, summaries
 from bridge_core.plan.backups.restore_steps import phase_of
 from bridge_shared.api import names
 from bridge_shared.api.fields.backups import RestorePhase, RestoreRequest, RestoreStatus
 from bridge_shared.api.gitlabcore import GitLabCoreStatus
 from bridge_shared.api.reasons.release import Operation
 from bridge_shared.gitlab_record import Backup, GitLabRecord, Restore, RestoreCheck
-from bridge_shared.kube.client import together
 from bridge_shared.kube.errors import ApiError
-from bridge_shared.kube.objects import JOB, SECRET, Object, annotations_of, managed_fields_of, name_of
+from bridge_shared.kube.objects import JOB, SECRET, Object, annotations_of, name_of
 from bridge_shared.release.cluster.reads import pods_of
 from bridge_shared.release.objects import readiness
 from bridge_shared.runtime.controller import Pass, Watch
@@ -42,12 +41,9 @@ def _job_selector(snapshot: GitLabSnapshot) -> str | None:
     return f"{SCHEDULED_JOBS.labels},release={snapshot.owner.name}" if has_toolbox else None
 
 
-async def with_backups(run: Pass[Any], snapshot: GitLabSnapshot) -> GitLabSnapshot:
-    found = await _foreign_jobs(run, selector) if (selector := _job_selector(snapshot)) else []
-    # A Job that has just ended may be the first backup, and the pass that notes it must say all there is.
-    needs_export = snapshot.uses_backups or snapshot.backup_asked or found
-    times = await _secret_times(run, snapshot.record) if needs_export else None
-    return replace(snapshot, foreign_jobs=found, secret_times=times)
+async def with_foreign_jobs(run: Pass[Any], snapshot: GitLabSnapshot) -> GitLabSnapshot:
+    selector = _job_selector(snapshot)
+    return replace(snapshot, foreign_jobs=await _foreign_jobs(run, selector) if selector else [])
 
 
 async def _foreign_jobs(run: Pass[Any], selector: str) -> list[Object]:
@@ -61,18 +57,17 @@ async def _foreign_jobs(run: Pass[Any], selector: str) -> list[Object]:
     return sorted(found, key=readiness.created_at)
 
 
-async def _secret_times(run: Pass[Any], record: GitLabRecord) -> dict[str, datetime] | None:
-    """When the data of each Secret that belongs in an export last changed. None if that cannot be read."""
-    wanted = generated_secrets(record) | {*record.guarded.values()}
-    with suppress(ApiError):
-        secrets = await together(run.kube.get(SECRET, run.namespace, it, metadata_only=True) for it in wanted)
-        return {name_of(it): _last_written(it) for it in secrets if it}
-    return None
-
-
-def _last_written(secret: Object) -> datetime:
-    writers = (it for it in managed_fields_of(secret) if "f:data" in it.get("fieldsV1", {}) and "time" in it)
-    return max([readiness.created_at(secret), *(datetime.fromisoformat(it["time"]) for it in writers)])
+async def with_secret_times(run: Pass[Any], snapshot: GitLabSnapshot) -> GitLabSnapshot:
+    """When the data of each Secret that belongs in an export last changed, if all of them can be read."""
+    # A Job that has just ended may be the first backup, and the pass that notes it must say all there is.
+    if not (snapshot.uses_backups or snapshot.backup_asked or snapshot.foreign_jobs):
+        return snapshot
+    wanted = generated_secrets(snapshot.record) | {*snapshot.record.guarded.values()}
+    found = await summaries(run, ((SECRET, name) for name in wanted))
+    if any(isinstance(it, ApiError) for it in found.values()):
+        return snapshot
+    times = {name: it.written_at for (_, name), it in found.items() if isinstance(it, Summary)}
+    return replace(snapshot, secret_times=times)
 
 
 def recalled(record: GitLabRecord, status: GitLabCoreStatus) -> GitLabRecord:
@@ -119,7 +114,7 @@ def _with_refusal(record: GitLabRecord, told: RestoreStatus) -> GitLabRecord:
     is_reopened = refused and check and check.request.token == told.request and not check.refusal
     if told.request in record.restore_requests and not is_reopened:
         return record
-    lost = "The release record was lost during the checks. Ask again."
+    lost = "The release record was lost during the checks. Run `kubectl bridge restore` again."
     check = RestoreCheck(
         request=RestoreRequest(backup=told.backup, uid="", at=datetime.fromisoformat(told.request)),
         started_at=told.started_at,

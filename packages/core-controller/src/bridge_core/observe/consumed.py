@@ -1,21 +1,20 @@
 """The Secrets and ConfigMaps that GitLab's pods read, whatever names them. A change restarts the pods."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from bridge_core.model.secrets import generated_secrets
 from bridge_core.model.snapshot import GitLabSnapshot
+from bridge_core.observe.summaries import Summary, summaries
 from bridge_core.tasks.backups import LOOK_AGAIN
-from bridge_shared.api import names
-from bridge_shared.kube.client import together
-from bridge_shared.kube.errors import ApiError
-from bridge_shared.kube.objects import Kind, Object, annotations_of, data_of
+from bridge_shared.kube.objects import CONFIG_MAP, SECRET
 from bridge_shared.release.objects import pods
 from bridge_shared.release.objects.manifests import identity, is_workload
-from bridge_shared.release.observe.sources import content_digest, counted
+from bridge_shared.release.observe.sources import counted
 from bridge_shared.release.record import changes, rotations
 from bridge_shared.runtime.controller import Pass
+
+_KINDS = {kind.kind: kind for kind in (CONFIG_MAP, SECRET)}
 
 
 async def follow_consumed(run: Pass[Any], snapshot: GitLabSnapshot) -> GitLabSnapshot:
@@ -25,20 +24,18 @@ async def follow_consumed(run: Pass[Any], snapshot: GitLabSnapshot) -> GitLabSna
     own = set(map(identity, objects))  # The chart restarts pods for these itself.
     read = {it for obj in filter(is_workload, objects) for it in pods.consumed_by(obj)}
     read = {it for it in read if f"/{it.kind}/{it.name}" not in own}
-    generated = {("Secret", name) for name in generated_secrets(record)}
-    subjects = sorted({(it.kind, it.name) for it in read})
-    answers = await together(_read(run, *it, polled=it not in generated) for it in subjects)
-    found = dict(zip(subjects, answers, strict=True))
+    generated = {(SECRET, name) for name in generated_secrets(record)}
     # In Prepare the chart adds what a new version needs, and the pods that need it are yet to come.
     is_preparing = record.change is not None and (record.change.step or "").startswith("Prepare")
+    being_filled = generated if is_preparing else set()
+    found = await summaries(run, ((_KINDS[it.kind], it.name) for it in read), afresh=being_filled)
     contents = {str(it): record.consumed[str(it)] for it in read if str(it) in record.consumed}
     for it in read:
-        obj = found[it.kind, it.name]
-        if obj is None or (it.key and it.key not in data_of(obj)):  # New pods could not start.
+        summary = found[subject := (_KINDS[it.kind], it.name)]
+        if not isinstance(summary, Summary) or it.key not in summary.digests:  # New pods could not start.
             continue
-        before, digest = contents.get(str(it)), content_digest(obj, (it.key,) if it.key else ())
-        is_muted = annotations_of(obj).get(names.RESTART_ON_CHANGE, "").lower() == "false"
-        is_quiet = is_muted or (is_preparing and (it.kind, it.name) in generated)
+        before, digest = contents.get(str(it)), summary.digests[it.key].hex()
+        is_quiet = summary.is_muted or subject in being_filled
         if before and before.digest != digest and not is_quiet and _is_copying_data(snapshot):
             run.again_in(LOOK_AGAIN)
             continue
@@ -56,13 +53,3 @@ def _is_copying_data(snapshot: GitLabSnapshot) -> bool:
     return bool(
         restores or (record.backup_run and record.backup_run.is_running) or snapshot.foreign_job_at_work
     )
-
-
-async def _read(run: Pass[Any], kind: str, name: str, *, polled: bool) -> Object | None:
-    """None too if it cannot be read now. The chart generates dozens, so those wait for the next pass."""
-    found = None
-    with suppress(ApiError):
-        found = await run.kube.get(Kind("v1", kind), run.namespace, name)
-    if polled:
-        run.poll(Kind("v1", kind), name, found, run.settings.reference_poll_interval)
-    return found

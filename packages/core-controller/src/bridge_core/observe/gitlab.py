@@ -4,9 +4,6 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
-
 from bridge_core import values, versions
 from bridge_core.model import progress, running_version
 from bridge_core.model.inputs import Inputs, Link, OrbitLinkState, applied_link, frozen_inputs
@@ -86,7 +83,8 @@ async def observe_gitlab(
         is_down=bool(is_due and current and not is_available(release, current.objects, PROCEDURE)),
         predecessor=await observe_predecessor(run, after) if after else None,
     )
-    return await follow_consumed(run, await backups.with_backups(run, observed))
+    observed = await follow_consumed(run, await backups.with_foreign_jobs(run, observed))
+    return await backups.with_secret_times(run, observed)
 
 
 def _caught_up(release: Snapshot) -> GitLabRecord:
@@ -132,7 +130,10 @@ async def observe_link(run: Pass[Any], spec: GitLabCoreSpec, record: Record) -> 
         found = OrbitLinkState(last, Reason.ORBIT_NOT_FOUND, message)
     elif not status.grpc_endpoint or not status.jwt_secret_ref:
         # An Orbit that publishes its key is applied, so with no endpoint it has turned TLS off.
-        message = f"Orbit {name} reports no endpoint yet. It does once it is applied with spec.tls."
+        message = (
+            f"Orbit {name} does not report an endpoint yet. It will once it has been applied with spec.tls "
+            "set."
+        )
         kept = None if status.jwt_secret_ref else last
         found = OrbitLinkState(kept, Reason.ORBIT_ENDPOINT_PENDING, message)
     else:
@@ -163,6 +164,9 @@ async def _certificates(run: Pass[Any], selector: SecretKeySelector | None, last
 
 def only_certificates(pem: bytes) -> str | None:
     """A private key that shares the file must not reach a ConfigMap."""
+    from cryptography import x509  # It takes 9 MiB, and only an Orbit needs it.
+    from cryptography.hazmat.primitives.serialization import Encoding
+
     found = []
     for block in _CERTIFICATE.findall(pem):
         try:

@@ -40,7 +40,10 @@ async def _read(run: Pass[Any], key: str) -> Predecessor:
         if error.status != 403:
             raise
         run.again_in(every)
-        problem = f"{subject} cannot be read. Let the controller get gitlabcores in namespace {namespace}."
+        problem = (
+            f"{subject} cannot be read. Give the core controller permission to get gitlabcores in namespace "
+            f"{namespace}."
+        )
         return Predecessor(key, problem=problem)
     if key != str(run.key):  # Its own writes would keep waking it.
         run.poll(GITLAB_CORE, name, body, every, namespace)

@@ -49,14 +49,17 @@ def check(snapshot: GitLabSnapshot) -> None:
             snapshot.ask(Read(SECRET, name, urgent=True))
             raise FinalError(
                 Reason.SECRET_LOST,
-                f"Secret {name}, with {_STAKES[role]}, is missing or empty. No hook or rollout starts until "
-                "you restore it. Only for a fresh database: delete this resource, then Secrets "
-                f"{snapshot.record_name} and bridge-secrets-memory.{owner.name}, "
-                "and create the resource again.",
+                f"Secret {name}, with {_STAKES[role]}, is missing or empty. Bridge starts no hook or "
+                "rollout until you restore it: run `kubectl bridge secrets import FILE -i KEY -n "
+                f"{owner.namespace}` with your export. Only for a fresh database: delete this resource, "
+                f"then Secrets {snapshot.record_name} and bridge-secrets-memory.{owner.name}, and create "
+                "the resource again.",
             )
     # A GitLabSecrets waits for these itself. A hook Job would make them up.
     by_hooks = record.newest and not components.declared_secrets(record.newest.objects)
     for name in inputs.supplied if by_hooks and isinstance(inputs, Inputs) else ():
         if snapshot.ask(Read(SECRET, name)) is None:
-            message = f"Secret {name} is marked as supplied, and has not been delivered. Bridge waits for it."
+            message = (
+                f"Secret {name} is marked as supplied, but does not exist yet. Bridge waits until it does."
+            )
             raise FinalError(ReleaseReason.REFERENCE_NOT_FOUND, message)

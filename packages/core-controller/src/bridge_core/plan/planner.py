@@ -28,6 +28,7 @@ from bridge_shared.release.model.plan import Plan, soonest
 from bridge_shared.release.plan.advance import wanted_now
 from bridge_shared.release.plan.begin import dry_run, rendered
 from bridge_shared.release.plan.planner import plan_release
+from bridge_shared.release.plan.repair import repair
 from bridge_shared.release.record.changes import abandon
 from bridge_shared.release.tasks.apply import apply_all
 from bridge_shared.runtime.report import Event
@@ -69,7 +70,17 @@ def _before_choosing(snapshot: GitLabSnapshot) -> Plan | None:
 def _choose(snapshot: GitLabSnapshot) -> Plan:
     if choice := restore.choice_during_restore(snapshot):
         return _VersionPlan(record=snapshot.record, save_later=True, choice=choice)
-    return plan_version(snapshot, choose_version(snapshot))
+    choice = choose_version(snapshot)
+    return (_repair_first(snapshot) if choice.candidate else None) or plan_version(snapshot, choice)
+
+
+def _repair_first(snapshot: GitLabSnapshot) -> Plan | None:
+    """A preflight can queue for Helm behind a whole fleet, and a repair must not wait for that."""
+    if snapshot.record.change:
+        return None
+    plan = repair(snapshot, PROCEDURE)
+    # A StatefulSet may have been deleted to make way for the upgrade.
+    return plan if plan.has_work and all(it.obj["kind"] != "StatefulSet" for it in plan.writes) else None
 
 
 def _after_release(snapshot: GitLabSnapshot, idle: Plan) -> Plan:
@@ -130,7 +141,10 @@ def _continued(snapshot: GitLabSnapshot, choice: VersionChoice) -> tuple[GitLabR
     if not isinstance(inputs, Inputs) or (frozen_inputs(snapshot, record) and not snapshot.retry_asked):
         return record, choice
     if _edit_comes_first(snapshot, inputs):
-        waits = Reason.UPGRADE_PENDING, "The edit is applied first."
+        waits = (
+            Reason.UPGRADE_PENDING,
+            ("Bridge applies the edit of the spec first, and then continues the upgrade."),
+        )
         return changes.end_upgrade(abandon(record, snapshot.now)), VersionChoice(record.version, waits=waits)
     return changes.set_inputs(record, inputs.to_json(), snapshot.owner.uid), choice
 

@@ -37,7 +37,7 @@ def preflight(snapshot: GitLabSnapshot, inputs: Inputs) -> tuple[GitLabRecord, V
     record, choice, path = snapshot.record, snapshot.choice, snapshot.choice.candidate
     error = obstacle(snapshot, PROCEDURE)
     if error and error.reason not in _CURED_BY_A_HOP:
-        message = f"Chart {path[-1]} waits for the release's Secrets."
+        message = f"The upgrade to chart {path[-1]} waits until the release's Secrets exist."
         return record, replace(choice, waits=(Reason.UPGRADE_PENDING, message))
     job = _server_check(snapshot, path)
     live, choice = job and snapshot.live.get(identity(job)), replace(choice, check=job)
@@ -51,7 +51,7 @@ def preflight(snapshot: GitLabSnapshot, inputs: Inputs) -> tuple[GitLabRecord, V
     except TransientError as error:
         return record, replace(choice, refusal=error)
     except StepError as error:
-        advice = "Fix that and retry, or set spec.upgrade.skipServerVersionCheck."
+        advice = f"Fix that and run `{snapshot.retry_command}`, or set spec.upgrade.skipServerVersionCheck."
         message = f"Chart {path[-1]} needs PostgreSQL and Redis to pass a check. {error} {advice}"
         return _rejecting(snapshot, message, unmet=True)
     except FinalError as error:

@@ -44,7 +44,8 @@ class GitLabProcedure(Procedure):
         if error := snapshot.choice.halt or snapshot.missing:
             raise error
         if (newest := snapshot.record.newest) and not snapshot.record.is_restoring:
-            refusals.refuse_older(snapshot.record, snapshot.live, newest)
+            asked = snapshot.record, snapshot.live, newest
+            snapshot.memo(lambda it: refusals.refuse_older(*it), asked, ("older", *map(id, asked)))
 
     def can_retry(self, snapshot: GitLabSnapshot) -> bool:
         """A migration that has not ended cannot be run again. The token then only takes up the spec."""

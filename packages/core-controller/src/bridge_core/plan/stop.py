@@ -57,9 +57,8 @@ def obstacle(snapshot: GitLabSnapshot) -> str | None:
     if record.is_restoring:
         return "the restore must succeed first"
     if not progress.is_at_rest(record):
-        return (
-            f"the {'hop' if progress.hop_of(record) else 'change'} that is under way must get to a safe step"
-        )
+        change = "upgrade" if progress.hop_of(record) else "change"
+        return f"the {change} that is under way must get to a safe step"
     if record.backup_run and record.backup_run.is_running:
         return f"backup {record.backup_run.backup.id} must end first"
     if job := snapshot.foreign_job_at_work:
@@ -107,9 +106,9 @@ def _stop(snapshot: GitLabSnapshot) -> Plan:
 def _await_gone(snapshot: GitLabSnapshot, workload: Object) -> Wait | None:
     found = (it for it in snapshot.pods_of(workload) if pods.is_of_workload(it))
     if pod := next((it for it in found if readiness.outcome(it) is None), None):
-        return Wait(f"pod {name_of(pod)} has yet to stop", poll=pod)
+        return Wait(f"pod {name_of(pod)} is still stopping", poll=pod)
     is_gone = readiness.is_observed(workload) and not readiness.counts(workload).present
-    return None if is_gone else Wait(f"{describe(workload)} has yet to stop")
+    return None if is_gone else Wait(f"{describe(workload)} is still stopping")
 
 
 def time_to_start(snapshot: GitLabSnapshot) -> timedelta:

@@ -121,7 +121,7 @@ def _at_rest(it: GitLabSnapshot) -> VersionChoice:
     # A spec that had to be rolled back must not ride along on a hop, which cannot be.
     free = free and (it.is_static or it.record.remedy is None)
     if not it.is_installed or not free or it.blocked:
-        message = f"Chart {it.selected} follows once the release of {running} is complete."
+        message = f"The upgrade to chart {it.selected} starts once the release of {running} is complete."
         return VersionChoice(running, waits=(Reason.UPGRADE_PENDING, message))
     if rejection := standing_rejection(it, path):
         return rejected(VersionChoice(running), rejection)
@@ -147,7 +147,7 @@ def _path(it: GitLabSnapshot, start: str, target: str) -> list[str]:
         with suppress(FinalError):
             return upgrade_path(start, target, (), it.spec.upgrade.final_minors)
     # It has stops, and only the repository knows their highest patches.
-    message = f"The way from {start} to {target} is unknown until the chart repository answers."
+    message = f"The upgrade path from {start} to {target} is unknown until the chart repository answers."
     raise TransientError(Reason.REPOSITORY_UNREACHABLE, message)
 
 
@@ -166,7 +166,7 @@ def waiting_at(version: str, waiting: Waiting, path: Sequence[str] = ()) -> Vers
 def _downgrade(it: GitLabSnapshot, running: str, selected: str) -> VersionChoice:
     message = f"Chart {selected} is below {running}, which the database has been migrated to. "
     if it.is_installed:
-        remedy = "Set spec.version to that or newer." if it.is_static else "The instance stays where it is."
+        remedy = "Set spec.version to that or newer." if it.is_static else "The instance keeps its version."
         return VersionChoice(running, refusal=FinalError(Reason.DOWNGRADE_REFUSED, message + remedy))
     remedy = (
         f"Set spec.version to {running}. Only for a fresh database, or one restored from an older version: "

@@ -41,10 +41,6 @@ def _entry(backup: Backup) -> BackupEntry:
     return BackupEntry(**backup.model_dump(include=set(BackupEntry.model_fields), exclude_defaults=True))
 
 
-def _command(snapshot: GitLabSnapshot, verb: str) -> str:
-    return f"kubectl bridge {verb} {snapshot.owner.name} -n {snapshot.owner.namespace}"
-
-
 def _backup_status(snapshot: GitLabSnapshot) -> BackupStatus | None:
     if snapshot.backup_asked:
         message = sentence("The backup waits", take.obstacle(snapshot) or "it is about to start")
@@ -54,7 +50,7 @@ def _backup_status(snapshot: GitLabSnapshot) -> BackupStatus | None:
     if run.failure:
         phase, message = BackupPhase.FAILED, run.failure.message
     elif run.is_running:
-        phase, message = BackupPhase.RUNNING, f"{(run.state or 'Its Job is being made').rstrip('.')}."
+        phase, message = BackupPhase.RUNNING, f"{(run.state or 'Its Job is being created').rstrip('.')}."
     else:
         phase, message = BackupPhase.SUCCEEDED, f"The backup has been taken.{_leaves_out(run.backup)}"
     job = run.job if run.created or (run.failure and run.failure.job) else None
@@ -70,7 +66,7 @@ def _backed_up(report: Report, snapshot: GitLabSnapshot) -> None:
     last, own = next(iter(record.backups), None), run.failure if run else None
     failure = max(filter(None, [own, record.scheduled_failure]), key=lambda it: it.at, default=None)
     if failure and not (last and last.finished_at and last.finished_at >= failure.at):
-        again = _command(snapshot, "retry" if failure is own else "backup")
+        again = snapshot.owner.command("retry" if failure is own else "backup")
         message = (
             f"The backup failed at {timestamp(failure.at)}. {failure.message} To try again, run: {again}"
         )
@@ -79,12 +75,12 @@ def _backed_up(report: Report, snapshot: GitLabSnapshot) -> None:
         message = f"The last backup is {last.id}.{_leaves_out(last)}"
         report.condition(ConditionType.BACKED_UP, True, Reason.BACKUP_SUCCEEDED, message)
     else:
-        message = f"No backup is known. To take one, run: {_command(snapshot, 'backup')}"
+        message = f"No backup is known. To take one, run: {snapshot.owner.command('backup')}"
         report.condition(ConditionType.BACKED_UP, False, Reason.NO_BACKUP, message)
 
 
 def _export_gap(snapshot: GitLabSnapshot, changed: dict[str, datetime]) -> tuple[Reason, str | None]:
-    command = f"{_command(snapshot, 'secrets export')} -r PUBLIC_KEY -o FILE"
+    command = f"{snapshot.owner.command('secrets export')} -r PUBLIC_KEY -o FILE"
     if (exported := snapshot.secrets_exported) is None:
         message = (
             f"No secrets export is known, and a backup is useless without the Rails Secret. Run: {command}"
@@ -115,7 +111,8 @@ def add_restore(report: Report, snapshot: GitLabSnapshot, plan: Plan) -> None:
         snapshot.restore_request or restore
     ):
         message = (
-            f"The annotation {names.RESTORE} is no request. Run: {_command(snapshot, 'restore')} --backup ID"
+            f"The annotation {names.RESTORE} is not a valid request. Run: "
+            f"{snapshot.owner.command('restore')} --backup ID"
         )
         status = RestoreStatus(phase=RestorePhase.REFUSED, message=message)
     if status.phase:
@@ -148,7 +145,7 @@ def _of_restore(snapshot: GitLabSnapshot, plan: Plan, restore: Restore) -> Resto
             if phase_of(change) == RestorePhase.STOPPING and change.step != "Stop"
             else state
         )
-        advice = f"Restore another backup, or fix the cause and run: {_command(snapshot, 'retry')}"
+        advice = f"Restore another backup, or fix the cause and run: {snapshot.owner.command('retry')}"
         phase, message, job = (
             RestorePhase.FAILED,
             f"{change.failure.message} {state} {advice}",

@@ -101,7 +101,7 @@ def _published(report: Report, snapshot: GitLabSnapshot) -> None:
         report.condition(ConditionType.ZERO_DOWNTIME, False, Reason.SINGLE_REPLICA, message)
     else:
         reads = ", and Git reads outlast a restart of Gitaly if you raised the Gitaly timeouts in GitLab"
-        message = f"Webservice has spare pods{reads * bool(writes)}."
+        message = f"Webservice has enough pods to keep serving during a rollout{reads * bool(writes)}."
         report.condition(ConditionType.ZERO_DOWNTIME, True, Reason.REDUNDANT, message + writes)
 
 
@@ -125,7 +125,9 @@ def _orbit(report: Report, snapshot: GitLabSnapshot) -> None:
     elif state.reason != Reason.ORBIT_CONNECTED:
         report.condition(ConditionType.ORBIT_CONNECTED, False, state.reason, state.message)
     elif applied != state.link:
-        message = "The link is not applied yet. The conditions Ready and FieldsSupported say why."
+        message = (
+            "GitLab is not connected to the Orbit yet. The conditions Ready and FieldsSupported say why."
+        )
         report.condition(ConditionType.ORBIT_CONNECTED, False, Reason.ORBIT_LINK_PENDING, message)
     else:
         report.condition(ConditionType.ORBIT_CONNECTED, True, state.reason, state.message)
@@ -192,7 +194,8 @@ def _failure(hop: Change | None, step: UpgradeStep) -> UpgradeFailure | None:
 def _schema(record: Record, changed: bool) -> str:
     if changed:
         return (
-            f"Migrations have started, so take the schema to be past {record.version}: go forward, not back."
+            f"Migrations have started, so the database may no longer work with {record.version}. Finish the "
+            "upgrade, or restore a backup."
         )
     return f"No migration has run: the schema is still that of {record.version}."
 
@@ -253,8 +256,8 @@ def _deferred(report: Report, snapshot: GitLabSnapshot) -> None:
         report.drop(ConditionType.SPEC_DEFERRED)
         return
     message = (
-        "The spec or its sources changed during the upgrade, and the change waits for its end. "
-        f"To take it up now, run: {snapshot.retry_command}"
+        "The spec or its sources changed during the upgrade. Bridge applies the change when the upgrade "
+        f"ends. To apply it now, run: {snapshot.retry_command}"
     )
     report.condition(ConditionType.SPEC_DEFERRED, True, Reason.UPGRADE_IN_PROGRESS, message)
     report.waiting(Reason.UPGRADE_IN_PROGRESS, message)

@@ -31,7 +31,7 @@ def downtime_of(snapshot: GitLabSnapshot, plan: Plan) -> Downtime | None:
             awaited
             or (failure and failure.message)
             or stop.first_gap(list(snapshot.live.values()))
-            or "its pods have yet to start"
+            or "its pods have not started yet"
         )
         return Downtime(Phase.STARTING, Reason.STARTING, sentence("GitLab is starting", awaited))
     if awaited:

@@ -22,7 +22,7 @@ def risks(objects: Sequence[Object]) -> list[str]:
         if dig(obj, "spec", "scaleTargetRef")
     }
     found = [
-        f"{name_of(obj)} can be down to one pod (raise gitlab.webservice.minReplicas)"
+        f"{name_of(obj)} can scale down to one pod (raise gitlab.webservice.minReplicas)"
         for obj in objects
         if is_workload(obj)
         and components.is_webservice(obj)

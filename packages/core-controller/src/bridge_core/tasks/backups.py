@@ -75,12 +75,12 @@ class AwaitClientsGone:
         for client in clients:
             found = (it for it in snapshot.pods_of(client) if "pod-template-hash" in labels_of(it))
             if pod := next((it for it in found if readiness.outcome(it) is None), None):
-                return Wait(f"pod {name_of(pod)} has yet to stop", poll=pod)
+                return Wait(f"pod {name_of(pod)} is still stopping", poll=pod)
             if (
                 not (readiness.is_observed(client) or snapshot.is_going(client))
                 or readiness.counts(client).present
             ):
-                return Wait(f"{describe(client)} has yet to stop")
+                return Wait(f"{describe(client)} is still stopping")
         return None
 
 
@@ -99,8 +99,12 @@ class RemoveOtherVersions:
         if writes := [Delete(it) for it in others if not snapshot.is_going(it)]:
             return Plan(writes=writes)
         if others:
-            return Wait(f"{describe(others[0])} has yet to go")
-        return Wait("the pods of a replaced Deployment have yet to go") if snapshot.record.retired else None
+            return Wait(f"{describe(others[0])} is still being deleted")
+        return (
+            Wait("the pods of a replaced Deployment are still terminating")
+            if snapshot.record.retired
+            else None
+        )
 
 
 @dataclass(frozen=True)

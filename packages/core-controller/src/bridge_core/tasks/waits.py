@@ -60,7 +60,7 @@ class AskGatesAgain:
             return None
         now = snapshot.ask(StillCurrent())
         if now is None or schedule.hop_waiting(snapshot.after(now=now)):
-            return Wait("the gates are being asked again", again_in=timedelta(seconds=1))
+            return Wait("Bridge is checking the gates once more", again_in=timedelta(seconds=1))
         return None
 
 
@@ -72,7 +72,7 @@ class AwaitOldPodsGone:
 
     def plan(self, snapshot: Snapshot, change: Change) -> Progress:
         for dropped in filter(is_workload, prune.leftovers(snapshot, self.objects)):
-            return Wait(f"{describe(dropped)}, which the new chart lacks, has yet to go")
+            return Wait(f"{describe(dropped)}, which the new chart no longer has, is still being deleted")
         if snapshot.record.retired:
             return Wait("the old pods of a replaced Deployment are still terminating")
         for deployment in (obj for obj in self.objects if obj["kind"] == "Deployment"):

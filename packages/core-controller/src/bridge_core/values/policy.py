@@ -29,15 +29,22 @@ DEFAULTS = (
         {"shared-secrets.securityContext.runAsUser": "", "shared-secrets.securityContext.fsGroup": ""},
         "OpenShift assigns both.",
     ),
-    Policy({"registry.enabled": False, "gitlab.toolbox.enabled": False}, "Each needs storage of its own."),
+    Policy(
+        {"registry.enabled": False, "gitlab.toolbox.enabled": False},
+        "The registry and the Toolbox each need storage of their own.",
+    ),
     Policy({"global.gatewayApi.enabled": False}, "`networking` turns it on."),
-    Policy({"prometheus.install": False}, "It cannot work without RBAC."),
+    Policy({"prometheus.install": False}, "Prometheus needs RBAC objects, which Bridge does not create."),
     Policy(
         {"postgresql.install": False, "redis.install": False, "global.minio.enabled": False},
         "Chart 10 has none of these servers, so an instance that used them could not be upgraded.",
         majors=(9,),
     ),
-    Policy({"global.ingress.configureCertmanager": False}, "It needs an ACME email address.", majors=(9,)),
+    Policy(
+        {"global.ingress.configureCertmanager": False},
+        "The chart's own issuer needs an ACME email address.",
+        majors=(9,),
+    ),
 )
 
 FORCED = (

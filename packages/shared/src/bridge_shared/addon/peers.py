@@ -63,7 +63,7 @@ class PeerGate:
             wait = self.waits[-1]
             report.condition(ConditionType.REFERENCES_READY, False, wait.reason, wait.message)
         else:
-            message = "What this builds on is available."
+            message = "The resources that this one refers to are available."
             report.condition(ConditionType.REFERENCES_READY, True, Reason.REFERENCES_READY, message)
 
 
@@ -89,10 +89,15 @@ async def gitlab(run: Pass[Any], name: str) -> GitLab | ReconcileError:
     if status is None:
         return TransientError(Reason.GITLAB_NOT_FOUND, absence(run, GITLAB_CORE, name, "spec.gitlabRef"))
     if not is_available(status):
-        message = f"GitLabCore {name} is not available. Its own conditions say why."
+        message = (
+            f"GitLabCore {name} is not available. To see why, run `kubectl bridge status {name} -n "
+            f"{run.namespace}`."
+        )
         return UnavailableError(Reason.GITLAB_NOT_READY, message)
     if not status.gitlab_version or not status.internal_url:
-        message = f"GitLabCore {name} reports no GitLab version yet. It does once it has rolled out."
+        message = (
+            f"GitLabCore {name} does not report a GitLab version yet. It will once its install has finished."
+        )
         return UnavailableError(Reason.GITLAB_VERSION_PENDING, message)
     return GitLab(
         name=name,

@@ -43,9 +43,17 @@ async def kustomize(directory: str, *, timeout: float) -> CompletedProcess:
     raise UnfinishedError("there is neither kustomize nor kubectl on PATH")
 
 
+def is_busy() -> bool:
+    """Whether a further run of Helm would have to wait."""
+    return _slots().locked()
+
+
+def _slots() -> asyncio.Semaphore:
+    return _helm_slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_MAX_HELM_PROCESSES))
+
+
 async def _isolated(name: str, command: Sequence[str], stdin: bytes, timeout: float) -> CompletedProcess:
-    slots = _helm_slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_MAX_HELM_PROCESSES))
-    async with slots:
+    async with _slots():
         with tempfile.TemporaryDirectory(prefix="bridge-helm-") as home:
             env = {"HOME": home, "KUBECONFIG": f"{home}/kubeconfig", "PATH": os.environ.get("PATH", "")}
             return await run(name, command, stdin=stdin, env=env | _GO_TUNING, timeout=timeout)

@@ -103,6 +103,31 @@ class Kube:
                 return found
             query["continue"] = page["metadata"]["continue"]
 
+    async def latest_version(self, kind: Kind) -> str:
+        """Where `changed_since` can begin."""
+        path = await self._path(kind, None)
+        page = await self.request("GET", path, query={"limit": "1"}, accept=f"{_METADATA}List")
+        return str(page["metadata"]["resourceVersion"])
+
+    async def changed_since(self, kind: Kind, version: str) -> tuple[set[tuple[str, str]], str]:
+        """The namespace and name of whatever has changed, and the version to ask from next time.
+
+        It is a watch of metadata that lasts a second. It fails if the server no longer remembers `version`.
+        """
+        query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": "1"}
+        stream = await self._send("GET", await self._path(kind, None), query, {"Accept": _METADATA}, None)
+        changed = set()
+        try:
+            for event in map(orjson.loads, stream.splitlines()):
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"]["code"], event["object"]["message"])
+                metadata = event["object"]["metadata"]
+                changed.add((metadata.get("namespace", ""), metadata["name"]))
+                version = metadata["resourceVersion"]
+        except (ValueError, KeyError):
+            raise ApiError(0, f"{self.server} does not answer as a Kubernetes API server") from None
+        return changed, version
+
     async def create(self, obj: Object, *, dry_run: bool = False) -> Object:
         path = await self._path(Kind.of(obj), obj["metadata"].get("namespace"))
         return await self.request("POST", path, body=obj, query=self._writing(dry_run))

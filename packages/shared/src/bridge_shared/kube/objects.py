@@ -59,9 +59,8 @@ ORBIT = Kind(API_VERSION, "Orbit")
 def dig(value: Any, *path: str, default: Any = None) -> Any:
     """The value at a path of keys, or `default` where the path ends early."""
     for key in path:
-        if not isinstance(value, dict) or value.get(key) is None:
+        if not isinstance(value, dict) or (value := value.get(key)) is None:
             return default
-        value = value[key]
     return value
 
 

@@ -37,7 +37,9 @@ class ReleaseController(Controller[R]):
     procedure: ClassVar[Procedure] = Procedure()
     record_model: ClassVar[type[Record]] = Record
     keeps_record: ClassVar[bool] = False  # Whether the record outlives the resource.
-    spec_missing: ClassVar[str] = "The resource has no spec. Give it one."
+    spec_missing: ClassVar[str] = (
+        "The resource has no spec, so there is nothing to install. Add a spec to it."
+    )
     renders: Renders
 
     def __init__(self, charts: BundledChartSettings) -> None:

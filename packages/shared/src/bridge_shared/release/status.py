@@ -44,7 +44,9 @@ def release_status(snapshot: Snapshot, plan: Plan, procedure: Procedure) -> Repo
     report.warning(ConditionType.PATCHES_UNMATCHED, charts.Reason.PATCH_MATCHES_NOTHING, unmatched)
     report.warning(ConditionType.VALUES_DROPPED, Reason.NULLS_DROPPED, _dropped_nulls(snapshot))
     drifted = _listed(sorted(map(str, plan.drift)))
-    drift = drifted and f"{drifted}. The drift mode Correct undoes it."
+    drift = drifted and (
+        f"{drifted}. To have Bridge undo such changes, set spec.release.driftDetection.mode to Correct."
+    )
     report.warning(ConditionType.DRIFTED, Reason.DRIFT_DETECTED, drift)
     report.set(
         phase=_phase(report, snapshot),
@@ -61,7 +63,9 @@ def release_status(snapshot: Snapshot, plan: Plan, procedure: Procedure) -> Repo
 def report_write_errors(report: Report, snapshot: Snapshot, plan: Plan) -> None:
     for obj in snapshot.live.values() if snapshot.outcome.errors else ():
         if error := snapshot.outcome.errors.get(DeleteUnwanted(obj).key):
-            message = f"{describe(obj)} is no longer wanted, but was not deleted: {error}"
+            message = (
+                f"{describe(obj)} is no longer part of the release, but Bridge could not delete it: {error}"
+            )
             report.failed(TransientError(Reason.PRUNE_FAILED, message))
     if plan.repair_error:
         report.failed(plan.repair_error)
@@ -95,10 +99,9 @@ def explain(snapshot: Snapshot, failure: Failure) -> str:
     if rest := [line for line in (failure.log_tail or "").splitlines() if line.strip(" .") not in text]:
         text += f" Its log ends: {' | '.join(rest[-5:])[-600:]}"
     if failure.exit_code:
-        resource = f"{snapshot.owner.kind.lower()}/{snapshot.owner.name} -n {snapshot.owner.namespace}"
-        text += f"\nFor the whole log, run: kubectl bridge logs {resource}"
+        text += f"\nFor the whole log, run: {snapshot.owner.command('logs')}"
     if failure.reason not in _CLEARS_BY_ITSELF:
-        text += f"\nOnce the cause is mended, run: {snapshot.retry_command}"
+        text += f"\nOnce you have fixed the cause, run: {snapshot.retry_command}"
     return text
 
 
@@ -118,7 +121,11 @@ def _remediated(report: Report, snapshot: Snapshot) -> None:
         report.drop(ConditionType.REMEDIATED)
         return
     rollback = remedy.operation == Operation.ROLLBACK
-    done = "The last good release is back." if rollback else "The release was uninstalled. Its data is kept."
+    done = (
+        "Bridge has rolled back to the last good release."
+        if rollback
+        else ("Bridge has uninstalled the release and kept its data.")
+    )
     if record.change is None:
         reason = Reason.ROLLED_BACK if rollback else Reason.UNINSTALLED
         report.condition(ConditionType.REMEDIATED, True, reason, done, announce=True)
@@ -127,7 +134,7 @@ def _remediated(report: Report, snapshot: Snapshot) -> None:
     else:
         state = f"{remedy.operation} is under way."
         report.condition(ConditionType.REMEDIATED, None, Reason.PROGRESSING, state)
-    message = f"{remedy.failure.message} {done if record.change is None else 'It is being undone.'}"
+    message = f"{remedy.failure.message} {done if record.change is None else 'Bridge is undoing the change.'}"
     report.stalled(remedy.failure.reason, f"{message} Change the spec, or run: {snapshot.retry_command}")
 
 
@@ -136,7 +143,7 @@ def _released(report: Report, snapshot: Snapshot, plan: Plan) -> None:
     if change and change.failure:
         message = explain(snapshot, change.failure)
         if retry_at(change, snapshot.policy):
-            report.waiting(Reason.RETRYING, f"{change.failure.message} It will be tried again.")
+            report.waiting(Reason.RETRYING, f"{change.failure.message} Bridge will try again.")
         else:
             report.stalled(change.failure.reason, message)
     if record.remedy and record.remedy.failure.reason != Reason.TEST_FAILED:
@@ -224,7 +231,7 @@ def _available(report: Report, snapshot: Snapshot, objects: Sequence[Object], pr
         if not (live and readiness.is_serving(live))
     ]
     if down or not (snapshot.is_installed or (workloads and record.recovery and record.version)):
-        causes = f"{'; '.join(down)}. `kubectl describe` says why."
+        causes = f"{'; '.join(down)}. To see why, run `kubectl describe pods -n {snapshot.owner.namespace}`."
         message = causes if down else "The release has not rolled out yet."
         report.condition(ConditionType.AVAILABLE, False, Reason.WORKLOADS_NOT_READY, message)
         report.waiting(Reason.WORKLOADS_NOT_READY, message)

@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from bridge_shared.api import names
 from bridge_shared.api.meta import Resource
+from bridge_shared.errors import plugin_command
 from bridge_shared.kube.client import Kube
 from bridge_shared.kube.objects import Kind, Object, dig
 from bridge_shared.runtime.report import Report
@@ -19,6 +20,10 @@ R = TypeVar("R", bound=Resource)
 
 # How often a missing object is looked for, so that its report clears within seconds.
 _MISSING_POLL = timedelta(seconds=3)
+
+
+class PostponedError(Exception):
+    """An urgent pass has come to slow work. It ends, and an ordinary one follows."""
 
 
 class Key(NamedTuple):
@@ -40,7 +45,7 @@ class Watch:
     listed: bool = False  # Whether the objects that are there when it starts are reported.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Poll:
     """An object that no watch covers, and the version of it that a pass saw."""
 
@@ -49,6 +54,10 @@ class Poll:
     resource_version: str | None
     every: timedelta
     namespace: str | None = None  # If it is not that of the resource.
+    summary: Any = None  # What the pass made of this version, for later passes to use.
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.resource_version))
 
 
 @dataclass
@@ -65,6 +74,9 @@ class Pass(Generic[R]):
     polls: list[Poll] = field(default_factory=list)
     failures: Streak = field(default_factory=Streak)  # Of the passes before this one.
     wake: Callable[[], None] = lambda: None  # Brings another pass. It may be called after this one has ended.
+    # The polls of the last pass that have shown no change. It is empty after an edit or an annotation.
+    unchanged: Sequence[Poll] = ()
+    is_urgent: bool = False  # It has jumped the queue, because an object may need a repair.
 
     @property
     def namespace(self) -> str:
@@ -85,6 +97,9 @@ class Pass(Generic[R]):
     @property
     def retry_token(self) -> str | None:
         return self.resource.metadata.annotations.get(names.RETRY) or None
+
+    def command(self, verb: str) -> str:
+        return plugin_command(verb, self.resource.KIND, self.name, self.namespace)
 
     def again_in(self, delay: timedelta) -> None:
         """Ask for another pass no later than this."""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any
@@ -20,7 +20,7 @@ from bridge_shared.kube.client import Kube, guarded
 from bridge_shared.kube.errors import ApiError, ConflictError, NotFoundError, NotLeaderError
 from bridge_shared.kube.objects import Object
 from bridge_shared.runtime import metrics
-from bridge_shared.runtime.controller import Controller, Pass
+from bridge_shared.runtime.controller import Controller, Pass, Poll, PostponedError
 from bridge_shared.runtime.redaction import Masker
 from bridge_shared.runtime.report import Report
 from bridge_shared.runtime.settings import Settings
@@ -47,10 +47,14 @@ async def run_pass(
     body: Object,
     failures: Streak | None = None,
     wake: Callable[[], None] | None = None,
+    *,
+    unchanged: Sequence[Poll] = (),
+    is_urgent: bool = False,
 ) -> tuple[Pass[Any], PassResult]:
     resource, fault = _parse(controller.model, body)
     run = Pass(resource, kube, settings, Report(), datetime.now(UTC).replace(microsecond=0), process)
     run.failures, run.wake = failures or run.failures, wake or run.wake
+    run.unchanged, run.is_urgent = unchanged, is_urgent
     run.failures.follow((resource.metadata.uid, resource.metadata.deletion_timestamp, run.is_suspended))
     withheld = False
     if resource.metadata.deletion_timestamp:
@@ -64,7 +68,10 @@ async def run_pass(
         run.report.failed(error)
         status = await _conclude(controller, run, body)
     elif run.is_suspended:
-        message = f"Nothing is changed or repaired. Remove the annotation {names.SUSPEND} to resume."
+        message = (
+            f"Bridge does not change or repair anything while the annotation {names.SUSPEND} is set. To "
+            f"resume, run: {run.command('resume')}"
+        )
         run.report.condition(ConditionType.SUSPENDED, True, Reason.SUSPENDED, message)
         run.report.drop(ConditionType.RECONCILING)
         status, _ = await write_status(run, body)
@@ -151,9 +158,9 @@ async def _fault_of(work: Awaitable[None], run: Pass[Any]) -> ReconcileError | N
             await work
     except ReconcileError as error:
         return error
-    except (ConflictError, NotLeaderError):
+    except (ConflictError, NotLeaderError, PostponedError):
         await send_events(run, run.report.events)
-        raise  # The pass saw a world that has moved on, so it has no status to give.
+        raise  # The pass starts over, so it has no status to give.
     except ApiError as error:
         said = Masker(run.report.hidden).text(error.message)
         return TransientError(Reason.API_ERROR, f"{said}. Bridge keeps trying.")
@@ -163,7 +170,7 @@ async def _fault_of(work: Awaitable[None], run: Pass[Any]) -> ReconcileError | N
         what = (
             f"did not finish a pass in {format_duration(run.settings.reconcile_timeout)} (RECONCILE_TIMEOUT)"
             if deadline.expired()
-            else f"met a {type(error).__name__}"
+            else f"met an unexpected {type(error).__name__}"
         )
         message = f"Bridge {what} and keeps trying. The controller's log has the details."
         return TransientError(Reason.INTERNAL_ERROR, message)

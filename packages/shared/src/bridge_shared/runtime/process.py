@@ -9,6 +9,8 @@ import secrets
 import signal
 from typing import Any
 
+import uvloop
+
 from bridge_shared.api.names import API_VERSION, GROUP
 from bridge_shared.kube.client import Kube
 from bridge_shared.kube.credentials import CredentialsError
@@ -30,7 +32,7 @@ def run_controller(controller: Controller[Any], settings: Settings) -> None:
     gc.freeze()  # What was imported lives for ever, so the collector need not walk it again.
     gc.set_threshold(20_000)  # A pass parses thousands of maps, which form no cycles and go by themselves.
     try:
-        asyncio.run(Process(controller, settings).run())
+        uvloop.run(Process(controller, settings).run())  # Its TLS takes less CPU and memory than asyncio's.
     except CredentialsError as error:
         raise SystemExit(str(error)) from None
     except Exception:

@@ -46,7 +46,7 @@ class Report:
         self._stall: Finding | None = None
         self._wait: Finding | None = None
         self._causes: list[Finding] = []  # Every wait and stall that is not an API error.
-        self._ready = Finding(True, Reason.RECONCILED, "Everything is as the spec describes.")
+        self._ready = Finding(True, Reason.RECONCILED, "Everything is running as the spec describes.")
 
     def set(self, **fields: Any) -> None:
         """Set status fields, named as in the model. None removes one."""

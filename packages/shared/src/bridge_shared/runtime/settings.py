@@ -33,23 +33,31 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_ignore_empty=True)
 
-    watch_namespace: str = Field("", description="Comma-separated namespaces to serve. Empty means all.")
+    watch_namespace: str = Field(
+        "", description="The namespaces to manage, separated by commas. If empty, all of them."
+    )
     watch_label_selector: str = Field(
-        "", description="Serve only resources that match: one shard of a fleet."
+        "",
+        description="Manage only the resources that match this label selector: one shard of a fleet.",
     )
     health_bind_address: str = Field(":8081", description="Where /healthz, /readyz and /metrics are served.")
-    leader_election: bool = Field(True, description="Work only while holding the Lease.")
+    leader_election: bool = Field(
+        True, description="Elect a leader with a Lease, so that only one replica is active."
+    )
     lease_duration: Duration = Field(
-        timedelta(seconds=15), description="How long a silent leader keeps the Lease. At least 1s."
+        timedelta(seconds=15),
+        description="How long a standby waits for a leader that has stopped renewing the Lease. At least 1s.",
     )
     pod_name: str = Field(
         default_factory=socket.gethostname,
-        description="This process's name in the Lease. The host name if unset.",
+        description="The name of this process in the Lease. By default, the host name.",
     )
-    pod_namespace: str = Field("", description="The Lease's namespace. Empty means that of the credentials.")
+    pod_namespace: str = Field(
+        "", description="The namespace of the Lease. By default, that of the credentials."
+    )
     resync_interval: Duration = Field(
         timedelta(minutes=30),
-        description="How often a resource is checked though nothing was seen to change.",
+        description="How often each resource is checked in full, even if no change was noticed.",
     )
     reference_poll_interval: Duration = Field(
         timedelta(minutes=1),
@@ -57,15 +65,15 @@ class Settings(BaseSettings):
     )
     reconcile_timeout: Duration = Field(
         timedelta(minutes=15),
-        description="How long one pass, chart pull and render included, may take before it starts over.",
+        description="How long one reconcile, with its chart pull and render, may take before it restarts.",
     )
     api_error_grace: Duration = Field(
         timedelta(seconds=30),
-        description="How long API errors must go on before a settled resource's status shows them.",
+        description="How long API errors must last before the status of a healthy resource shows them.",
     )
     liveness_timeout: Duration = Field(
         timedelta(minutes=5),
-        description="How long a watch may be dead, or a timed-out pass go on, before /healthz fails.",
+        description="How long a watch may be down, or a reconcile overdue, before /healthz fails.",
     )
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = Field(
         "info", description="The least severe level that is logged: debug, info, warning or error."

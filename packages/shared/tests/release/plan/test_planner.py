@@ -413,7 +413,7 @@ def test_a_failed_prune_is_in_the_status():
     (error,) = release_status(snapshot, planned(snapshot), Procedure()).errors
     assert (error.reason, error.message) == (
         "PruneFailed",
-        "Service old is no longer wanted, but was not deleted: no",
+        "Service old is no longer part of the release, but Bridge could not delete it: no",
     )
 
 

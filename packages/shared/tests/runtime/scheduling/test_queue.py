@@ -89,3 +89,24 @@ def test_backoff_doubles_up_to_a_minute_and_starts_over_after_a_success(monkeypa
     queue.back_off("a")
     longest = [0.5, 1, 2, 4, 8, 16, 32, *[60] * 1993, 0.5]
     assert all(0.8 * most <= delay <= most for delay, most in zip(delays, longest, strict=True))
+
+
+async def test_an_urgent_key_leaves_its_place_for_the_other_lane_and_is_taken_once():
+    queue = WorkQueue()
+    for key in "abc":
+        queue.add(key)
+    queue.nudge("c", urgent=True)
+    queue.add("c")
+    assert await queue.take(urgent=True) == "c"
+    assert [await queue.take(), await queue.take()] == ["a", "b"]
+    assert await is_empty(queue)
+
+
+async def test_a_key_stays_urgent_through_its_work_and_its_pause():
+    queue = WorkQueue()
+    queue.add("a")
+    await queue.take()
+    queue.nudge("a", urgent=True)
+    queue.nudge("a")
+    queue.done("a")
+    assert await asyncio.wait_for(queue.take(urgent=True), 60) == "a"

@@ -24,7 +24,7 @@ def obstacles(catalog: Catalog, *, unmoved_for: timedelta, wal_limit: int, sink_
     if slot and slot.retained_bytes > wal_limit:
         text = (
             f"Slot {SLOT} holds back more than {wal_limit / 2**30:.3g} GiB of WAL, which can fill the disk. "
-            f"Get the producer going, or give the pipeline up and run: {DROP_SLOT}"
+            f"Fix the producer or, to abandon the pipeline, run: {DROP_SLOT}"
         )
         found.append(Problem(Reason.WAL_RETAINED, text))
     if not catalog.published_tables:
@@ -33,11 +33,15 @@ def obstacles(catalog: Catalog, *, unmoved_for: timedelta, wal_limit: int, sink_
         )
         found.append(Problem(Reason.PUBLICATION_EMPTY, text))
     if slot is None:
-        text = f"Slot {SLOT} does not exist. The producer makes it; its log says why it has not."
+        text = (
+            f"Slot {SLOT} does not exist. The producer should have created it, and its log says why it has "
+            "not."
+        )
         found.append(Problem(Reason.SLOT_MISSING, text))
     elif not slot.active and not slot.lost:
         text = (
-            f"Nothing reads slot {SLOT}, so WAL piles up. Start the producer, or give up and run: {DROP_SLOT}"
+            f"Nothing reads slot {SLOT}, so WAL piles up. Start the producer or, to abandon the pipeline, "
+            f"run: {DROP_SLOT}"
         )
         found.append(Problem(Reason.SLOT_IDLE, text))
     elif slot.lag_bytes > _SEGMENT_BYTES and unmoved_for >= _PATIENCE:

@@ -16,7 +16,7 @@ from bridge_shared.release.objects.pods import maps_in
 from bridge_siphon import statements
 
 _MIGRATE = (
-    "GitLab's migrations make what is missing. In its toolbox, run: gitlab-rake gitlab:clickhouse:migrate"
+    "GitLab's migrations create what is missing. In its Toolbox, run: gitlab-rake gitlab:clickhouse:migrate"
 )
 # Every instance has a namespace, so these are empty only while nothing arrives.
 _WITNESSES = ("siphon_namespaces", "siphon_projects")

@@ -45,7 +45,7 @@ def choice_during_restore(snapshot: GitLabSnapshot) -> VersionChoice | None:
     if (restore := snapshot.record.restore) is None or not snapshot.record.is_restoring:
         return None
     if change := change_of(snapshot):
-        waits = Reason.RESTORING, "No upgrade or edit is made until the restore has succeeded."
+        waits = Reason.RESTORING, "Bridge applies no upgrade or edit until the restore has succeeded."
         return VersionChoice(change.target.version, waits=waits)
     owner = snapshot.owner
     message = (
@@ -78,7 +78,8 @@ def _take_request(snapshot: GitLabSnapshot) -> Plan | None:
         if any(request.at < datetime.fromisoformat(it) for it in handled):  # An old manifest is no news.
             return None
         message = (
-            "The request has expired. Check that the controller runs and your clock is right, and ask again."
+            "The request has expired. Check that the controller is running and that your clock is right, "
+            f"then run `{snapshot.owner.command('restore')} --backup {request.backup}` again."
         )
         check = check.but(refusal=message, ended_at=snapshot.now)
     return Plan(record=changes.start_check(snapshot.record, check))
@@ -112,8 +113,9 @@ def _refuse_request(snapshot: GitLabSnapshot, check: RestoreCheck) -> None:
         raise refused(f"GitLab is stopped, and a restore needs Gitaly. First run `{snapshot.start_command}`.")
     if not snapshot.is_held or snapshot.upgrade_now:
         raise refused(
-            f"An upgrade would follow at once. Set the annotation {names.HOLD_UPGRADES} and remove "
-            f"{names.UPGRADE_NOW}, as `kubectl bridge restore` does."
+            f"An upgrade would follow the restore at once. Set the annotation {names.HOLD_UPGRADES} and "
+            f"remove {names.UPGRADE_NOW}, or run `{snapshot.owner.command('restore')} --backup "
+            f"{check.request.backup}`, which does both."
         )
     if snapshot.missing:
         raise snapshot.missing

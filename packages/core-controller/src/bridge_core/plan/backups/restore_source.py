@@ -31,7 +31,7 @@ def backup_for(snapshot: GitLabSnapshot, request: RestoreRequest) -> Backup:
         id=request.backup, gitlab_version=usual and usual.gitlab_version, started_at=request.at
     )
     if contents.DATABASE in backup.leaves_out:
-        raise refused(f"Backup {backup.id} was taken with --skip db, so it cannot take the database back.")
+        raise refused(f"Backup {backup.id} was taken with --skip db, so it has no database to restore.")
     edition = contents.edition(snapshot.spec, snapshot.own_values)
     if usual and usual.edition != edition:
         raise refused(f"Backup {backup.id} is of edition {usual.edition}. Set spec.edition to that first.")

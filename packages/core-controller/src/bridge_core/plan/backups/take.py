@@ -64,7 +64,7 @@ def obstacle(snapshot: GitLabSnapshot) -> str | None:
     if not snapshot.is_installed:
         return "the install must succeed first"
     if (change and not change.failure) or not schedule.is_harmless(snapshot):
-        return f"the {'hop' if progress.hop_of(record) else 'change'} that is under way must end first"
+        return f"the {'upgrade' if progress.hop_of(record) else 'change'} that is under way must end first"
     if record.backup_run and record.backup_run.is_running:
         return f"backup {record.backup_run.backup.id} must end first"
     return f"{describe(job)} must end first" if (job := snapshot.foreign_job_at_work) else None
@@ -90,7 +90,9 @@ def _create(snapshot: GitLabSnapshot, run: BackupRun) -> Plan | None:
     if run.created:
         raise StepError(Reason.BACKUP_FAILED, f"Job {run.job} was deleted before it ended.")
     if current is None or current.version != backup.chart_version or snapshot.record.is_restoring:
-        raise StepError(Reason.BACKUP_FAILED, "The release moved on before the Job could be made.")
+        raise StepError(
+            Reason.BACKUP_FAILED, "The release changed before Bridge could create the backup Job."
+        )
     if backup.keys is None:
         raise StepError(Reason.BACKUP_FAILED, "The Rails Secret is missing. Restore it.")
     scheduled = toolbox.with_schedule(snapshot, current)

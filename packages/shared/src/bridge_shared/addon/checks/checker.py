@@ -73,7 +73,9 @@ class Checker(Generic[C]):
             found = {name: await run.kube.get(SECRET, run.namespace, name) for name in names}
             content = {name: data_of(it) for name, it in found.items() if it}
             if any(key not in content.get(it.name, ()) for it in references for key in it.keys):
-                raise TransientError(Reason.CREDENTIALS_NOT_FOUND, "A Secret went while it was being read.")
+                raise TransientError(
+                    Reason.CREDENTIALS_NOT_FOUND, "A Secret was deleted while the check was reading it."
+                )
             return await check(Secrets(content), before)
 
         contents = digest({entry: it.digest for entry, it in snapshot.record.references.items()})

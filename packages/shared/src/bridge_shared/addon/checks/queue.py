@@ -78,7 +78,7 @@ async def _jetstream(
         text = f"{server} has no JetStream for this account. Configure it with: jetstream: enabled"
         return [Problem(Reason.JETSTREAM_OFF, text)]
     except NotFoundError:
-        text = f"{server} has no stream {stream}. The Siphon's producer makes it as it starts."
+        text = f"{server} has no stream {stream}. The Siphon's producer creates it when it starts."
         return [Problem(Reason.STREAM_MISSING, text)]
     finally:
         await client.close()

@@ -17,7 +17,7 @@ from bridge_shared.release.model import questions as q
 from bridge_shared.release.model.plan import AnySnapshot
 from bridge_shared.release.objects import claims, drift, pods, readiness
 from bridge_shared.release.objects.job_logs import texts_of
-from bridge_shared.release.objects.manifests import identity
+from bridge_shared.release.objects.manifests import identity, is_one_shot
 from bridge_shared.release.objects.ownership import is_kept
 from bridge_shared.release.objects.readiness import Trouble
 from bridge_shared.release.record.model import Revision
@@ -98,7 +98,12 @@ class Answers(Generic[AnySnapshot]):
         # A Pod is refused until its ServiceAccount exists, which the same render may be about to create.
         manifests = [obj for obj in snapshot.manifests(objects) if obj["kind"] != "Pod"]
 
+        # An object that is in place as it was rendered will not be written, so nothing can refuse it.
+        in_place = {identity(it) for it in snapshot.split(revision.objects)[1] if not is_one_shot(it)}
+
         async def one(manifest: Object, live: Object | None) -> None:
+            if live and identity(manifest) in in_place:
+                return
             with refusals.explained(snapshot, Reason.APPLY_REFUSED, manifest):
                 await apply.dry_run(self._kube, manifest, live)
             if live and live["kind"] == "StatefulSet":

@@ -10,7 +10,8 @@ from prometheus_client import Counter
 
 from bridge_shared.api.names import API_VERSION
 from bridge_shared.api.reasons.release import Reason
-from bridge_shared.errors import FinalError
+from bridge_shared.charts import process
+from bridge_shared.errors import FinalError, ReconcileError
 from bridge_shared.kube.client import together
 from bridge_shared.kube.errors import ApiError, ConflictError
 from bridge_shared.kube.objects import Kind, Object, is_deleting, name_of
@@ -19,19 +20,20 @@ from bridge_shared.release.cluster.answers import Answers
 from bridge_shared.release.cluster.reads import write_record
 from bridge_shared.release.cluster.renders import Renders
 from bridge_shared.release.model.plan import SAVE, AnySnapshot, Apply, Delete, Patch, Plan, Write
-from bridge_shared.release.model.questions import Compare, Get, Question, UnansweredError
+from bridge_shared.release.model.questions import Compare, Get, Question, Render, UnansweredError
 from bridge_shared.release.model.snapshot import Snapshot
 from bridge_shared.release.objects.manifests import identity
 from bridge_shared.release.record import changes
 from bridge_shared.release.record.secret import encode
 from bridge_shared.release.tasks.apply import as_applied
-from bridge_shared.runtime.controller import Pass
+from bridge_shared.runtime.controller import Pass, PostponedError
 
 REPAIRS = Counter(
     "bridge_drift_repairs", "Objects put back after someone changed or deleted them.", ("kind",)
 )
 
 _MOST_ROUNDS = 2000  # Far more than any pass needs. A planner that goes in circles must not write for ever.
+_MOST_JOINED = 10
 
 
 class Executor:
@@ -50,16 +52,19 @@ class Executor:
                 if plan.questions:
                     snapshot = await self.answer(snapshot, plan.questions)
                 elif plan.has_work:
-                    snapshot = await self.execute(snapshot, plan.unless_refused(snapshot))
+                    plan = _with_following(planner, snapshot, plan.unless_refused(snapshot))
+                    snapshot = await self.execute(snapshot, plan)
                 else:
                     return await self._save_if_worthwhile(snapshot), plan
-        except ApiError:
+        except (ApiError, PostponedError):
             with suppress(ApiError):
                 await self._save_if_worthwhile(snapshot)
             raise
         raise RuntimeError("the planner never comes to an end")
 
     async def answer(self, snapshot: AnySnapshot, questions: Sequence[Question[Any]]) -> AnySnapshot:
+        if self.run.is_urgent and process.is_busy() and any(isinstance(it, Render) for it in questions):
+            raise PostponedError
         return await Answers(self.run, self.renders, snapshot).to(questions)
 
     async def execute(self, snapshot: AnySnapshot, plan: Plan) -> AnySnapshot:
@@ -152,6 +157,21 @@ def next_plan(planner: Callable[[AnySnapshot], Plan], snapshot: AnySnapshot) -> 
         return planner(snapshot)
     except UnansweredError as unanswered:
         return Plan(questions=unanswered.questions)
+
+
+def _with_following(planner: Callable[[AnySnapshot], Plan], snapshot: AnySnapshot, plan: Plan) -> Plan:
+    """Steps that are entered one after another, with nothing to do in between, cost one write."""
+
+    def only_records(it: Plan) -> bool:
+        return type(it) is Plan and it.record is not None and not (it.writes or it.finishes)
+
+    if snapshot.secret and only_records(plan) and not plan.save_later:
+        with suppress(ApiError, ReconcileError):  # The next turn meets it again, once the record is written.
+            for _ in range(_MOST_JOINED):
+                if not only_records(following := next_plan(planner, plan.expected(snapshot))):
+                    break
+                plan = Plan(record=following.record, events=[*plan.events, *following.events])
+    return plan
 
 
 def _failed(snapshot: AnySnapshot, key: Hashable, error: Exception) -> AnySnapshot:

@@ -160,5 +160,4 @@ class Snapshot:
 
     @property
     def retry_command(self) -> str:
-        resource = f"{self.owner.kind.lower()} {self.owner.name} -n {self.owner.namespace}"
-        return f"kubectl annotate {resource} --overwrite {RETRY}=$(date +%s)"
+        return self.owner.command("retry")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bridge_shared.api import names
 from bridge_shared.api.meta import Resource
+from bridge_shared.errors import plugin_command
 from bridge_shared.kube.objects import Object, annotations_of, dig, labels_of, selector
 from bridge_shared.release.objects import pods, readiness
 from bridge_shared.release.objects.manifests import hook_events
@@ -46,6 +47,9 @@ class Owner:
     def selector(self) -> str:
         return selector(self.labels)
 
+    def command(self, verb: str) -> str:
+        return plugin_command(verb, self.kind, self.name, self.namespace)
+
     def stamp(self, obj: Object) -> Object:
         metadata = obj["metadata"] | {"labels": labels_of(obj) | self.labels}
         metadata.pop("ownerReferences", None)
@@ -85,7 +89,7 @@ class Owner:
         chart_labels = {"release": self.name, "heritage": "Helm"}
         if self.kind == "GitLabCore" and chart_labels.items() <= labels_of(obj).items():
             return f"was applied from GitLab's chart by someone else. {self._adopt} manifests"
-        return "exists, and is not part of this release. Remove it, or rename one of the two."
+        return "already exists and is not part of this release. Remove it, or rename one of the two."
 
     @property
     def _adopt(self) -> str:

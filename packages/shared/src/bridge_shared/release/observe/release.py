@@ -19,7 +19,10 @@ LONGEST_NAME = 53  # Helm's limit for a release.
 
 async def read_release(run: Pass[Any], policy: ReleaseSpec, model: type[Record]) -> Snapshot:
     if len(run.name) > LONGEST_NAME:
-        message = f"Helm takes names of at most {LONGEST_NAME} characters. Recreate this with a shorter one."
+        message = (
+            f"The name {run.name} is too long: Helm allows at most {LONGEST_NAME} characters. Create the "
+            "resource again with a shorter name."
+        )
         raise FinalError(Reason.NAME_TOO_LONG, message)
     try:
         record, secret = await read_record(run.kube, run.resource.KIND, run.namespace, run.name, model)
@@ -57,6 +60,9 @@ def recovered(snapshot: AnySnapshot, evidence: str | None) -> AnySnapshot:
     if evidence is None:
         return snapshot
     state = "was behind the cluster" if snapshot.secret else "was missing"
-    message = f"The release record {state}: {evidence}. Bridge carries on from what the cluster shows."
+    message = (
+        f"The release record {state}: {evidence}. Bridge continues from the state of the cluster, and you "
+        "do not need to do anything."
+    )
     record = recovery.recovered(snapshot.record, snapshot.resource.status, message, snapshot.now)
     return snapshot.after(record=record)

@@ -1,7 +1,7 @@
 """Inputs outside the resource: `valuesFrom`, `versionRef`, and the Secrets and ConfigMaps that it names."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -96,13 +96,20 @@ async def follow(run: Pass[Any], snapshot: AnySnapshot, references: Iterable[Ref
     earlier = record.earlier_rotations
     if record.recovery and record.newest is None:
         earlier = rotations.uncounted(snapshot.live.values(), contents, record.consumed)
-    message = f"{'; '.join(dict.fromkeys(missing))}. Create what is missing, and Bridge carries on by itself."
+    message = (
+        f"{'; '.join(dict.fromkeys(missing))}. Create what is missing in namespace {run.namespace}, and "
+        "Bridge continues by itself."
+    )
     error = FinalError(Reason.REFERENCE_NOT_FOUND, message) if missing else None
     return replace(snapshot, record=changes.note_references(record, contents, earlier), missing=error)
 
 
 def content_digest(obj: Object, keys: tuple[str, ...]) -> str:
-    content = sorted((key, value.hex()) for key, value in data_of(obj).items() if not keys or key in keys)
+    return data_digest({key: value for key, value in data_of(obj).items() if not keys or key in keys})
+
+
+def data_digest(data: Mapping[str, bytes]) -> str:
+    content = sorted((key, value.hex()) for key, value in data.items())
     return hashlib.sha256(repr(content).encode()).hexdigest()
 
 

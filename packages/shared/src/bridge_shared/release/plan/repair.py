@@ -38,7 +38,7 @@ def correct(snapshot: Snapshot, manifests: Sequence[Object]) -> Plan:
                 if live and not fields:
                     unchanged[question.identity] = apply.as_applied(snapshot, manifest, live)
                 elif snapshot.policy.drift_detection.mode == DriftMode.CORRECT:
-                    event = Event(Reason.DRIFT_CORRECTED, f"{found}, and has been put back.", True)
+                    event = Event(Reason.DRIFT_CORRECTED, f"{found}, and Bridge has put it back.", True)
                     repairs.append(apply.apply_one(snapshot, Apply(conceded, manifest, live, [event])))
                 else:
                     left.append(found)

@@ -52,7 +52,10 @@ def decode(secret: Object, model: type[AnyRecord]) -> AnyRecord:
         text = zlib.decompressobj(_GZIP).decompress(data[_KEY], _LARGEST_READ)
         return model.model_validate(orjson.loads(text))
     except (KeyError, ValueError, zlib.error):
-        message = f"{subject} is damaged. Restore it, or delete it to carry on from what the cluster shows."
+        message = (
+            f"{subject} is damaged. Restore it from a backup, or delete it so that Bridge continues from "
+            "the state of the cluster."
+        )
         raise FinalError(Reason.RECORD_UNREADABLE, message) from None
 
 

@@ -74,7 +74,7 @@ def apply_one(snapshot: Snapshot, write: Apply) -> Plan | Wait:
     manifest, live = write.obj, write.live
     if live is None:
         return Plan(writes=[write]).unless_refused(snapshot)
-    wait = Wait(f"the earlier {describe(manifest)} has yet to go", again_in=DELETION_POLL)
+    wait = Wait(f"the earlier {describe(manifest)} is still being deleted", again_in=DELETION_POLL)
     if snapshot.is_going(live):
         return wait
     entry = snapshot.record.applied.get(identity(live))
@@ -141,7 +141,7 @@ def _grow(snapshot: Snapshot, manifest: Object, stateful_set: Object) -> Plan:
         replicas=stateful_set["spec"]["replicas"],
         pod_annotations={key: value for key, value in annotations.items() if f"f:{key}" not in own},
     )
-    message = f"The claims of {describe(manifest)} ask for their new size. Its pods keep running."
+    message = f"Bridge has raised the size of the claims of {describe(manifest)}. Its pods keep running."
     return Plan(
         record=changes.retire(snapshot.record, identity(manifest), retired),
         writes=[Delete(stateful_set, "Orphan")],

@@ -50,7 +50,7 @@ def start(snapshot: Snapshot, manifest: Object) -> Plan:
         raise StepError(
             Reason.SERVICE_ACCOUNT_NOT_FOUND,
             f"{describe(manifest)} runs as ServiceAccount {account}, which does not exist in namespace "
-            f"{snapshot.owner.namespace}. Create it, and Bridge carries on by itself.",
+            f"{snapshot.owner.namespace}. Create it, and Bridge continues by itself.",
         )
     if manifest["kind"] == "Job":  # The labels put its pods under our watch.
         manifest = keeping_evidence(pods.with_pod_metadata(manifest, "labels", snapshot.owner.labels))
@@ -103,7 +103,7 @@ def _unfinished(snapshot: Snapshot, work: Object, found: list[Object], reason: s
     runs = any(_is_running(work, pod) for pod in found)
     trouble = None if runs else diagnose(snapshot, work)
     if trouble and trouble.image:
-        message = f"{subject} has not run: {trouble.text}. It starts by itself once the image is there."
+        message = f"{subject} has not run: {trouble.text}. It starts by itself once the image can be pulled."
         raise StepError(Reason.IMAGE_PULL_FAILED, message, job=name)
     if trouble and trouble.refused:
         return refused(snapshot, f"{subject} has not started", trouble, readiness.created_at(work), name)
@@ -147,8 +147,8 @@ def refused(
 ) -> Wait:
     """A quota can be full for a moment, so this is a failure only after `spec.release.timeout`."""
     message = (
-        f"{what}: {trouble.text}. Make room for them or allow them, and Kubernetes tries again. "
-        f"Or change the values, and run: {snapshot.retry_command}"
+        f"{what}: {trouble.text}. Raise the quota or change the admission policy that refuses them, and "
+        f"Kubernetes tries again. Or change the values, and run: {snapshot.retry_command}"
     )
     if not (left := time_left(snapshot, since)):
         raise StepError(Reason.PODS_REFUSED, message, job=job)

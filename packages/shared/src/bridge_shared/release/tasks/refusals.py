@@ -26,7 +26,7 @@ def explained(snapshot: Snapshot, reason: Reason, manifest: Object) -> Iterator[
         raise
     except ApiError as error:
         said = redact_credentials(snapshot.clean(error.message))[:_LONGEST_QUOTE]
-        raise _refusal(reason, manifest, error, said) from error
+        raise _refusal(snapshot, reason, manifest, error, said) from error
 
 
 @contextmanager
@@ -68,10 +68,12 @@ def api_errors_as_transient() -> Iterator[None]:
         raise TransientError(runtime.Reason.API_ERROR, f"{error.message}. Bridge keeps trying.") from error
 
 
-def _refusal(reason: Reason, manifest: Object, error: ApiError, said: str) -> ReconcileError:
+def _refusal(
+    snapshot: Snapshot, reason: Reason, manifest: Object, error: ApiError, said: str
+) -> ReconcileError:
     subject = f"The API server refuses {describe(manifest)}: {said}."
     if "immutable" in error.message or "updates to statefulset spec" in error.message:
-        return FinalError(reason, f"{subject} {_replacing(manifest)}")
+        return FinalError(reason, f"{subject} {_replacing(snapshot, manifest)}")
     # The server reports a field of the wrong name or type in an apply as an error of its own.
     malformed = error.status == 500 and "typed patch object" in error.message
     if malformed or error.status in (400, 413, 422) or "denied the request" in error.message:
@@ -81,11 +83,13 @@ def _refusal(reason: Reason, manifest: Object, error: ApiError, said: str) -> Re
     return TransientError(runtime.Reason.API_ERROR, f"{describe(manifest)}: {said}. Bridge keeps trying.")
 
 
-def _replacing(manifest: Object) -> str:
+def _replacing(snapshot: Snapshot, manifest: Object) -> str:
     if is_kept(manifest):
         return "That field cannot change, and the object holds data. Undo the change."
-    delete = f"kubectl delete {manifest['kind'].lower()} {name_of(manifest)} --cascade=orphan"
+    owner, subject = snapshot.owner, f"{manifest['kind'].lower()} {name_of(manifest)}"
+    delete = f"kubectl delete {subject} --cascade=orphan -n {owner.namespace}"
     return (
-        "That field cannot change. Undo the change, or replace the object: suspend this resource, run "
-        f"`{delete}`, set a new retry token, and resume."
+        "That field cannot change. Undo the change, or replace the object by running "
+        f"`{owner.command('suspend')}`, `{delete}`, `{owner.command('retry')}` and "
+        f"`{owner.command('resume')}`."
     )

@@ -82,8 +82,8 @@ def await_workload(snapshot: Snapshot, live: Object, gap: str, since: datetime) 
     if (left := _time_left(snapshot, live, found, since)) == timedelta(0):
         raise StepError(
             Reason.IMAGE_PULL_FAILED if trouble and trouble.image else Reason.ROLLOUT_FAILED,
-            f"{gap}, and is out of time{cause}. A late success clears this. If the values are at fault, "
-            f"correct them and run: {snapshot.retry_command}",
+            f"{gap}, and is out of time{cause}. If the rollout still finishes, Bridge continues by itself. "
+            f"If the values are at fault, correct them and run: {snapshot.retry_command}",
         )
     return Wait(f"{gap}{cause}", again_in=left)
 

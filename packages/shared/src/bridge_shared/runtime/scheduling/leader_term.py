@@ -13,7 +13,7 @@ from bridge_shared.kube.client import Kube
 from bridge_shared.kube.errors import ApiError, ConflictError, NotLeaderError, NotServedError
 from bridge_shared.kube.objects import Kind
 from bridge_shared.runtime import logs, metrics
-from bridge_shared.runtime.controller import Controller, Key, Watch
+from bridge_shared.runtime.controller import Controller, Key, PostponedError, Watch
 from bridge_shared.runtime.passes import PassResult, run_pass
 from bridge_shared.runtime.scheduling import watches
 from bridge_shared.runtime.scheduling.polls import Poller
@@ -23,8 +23,8 @@ from bridge_shared.runtime.streak import Streak
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 16
-_HELD_UP_SECONDS = 1
+_AT_ONCE = 4  # In each lane. More would only share the same core, and each holds a whole release in memory.
+_HELD_UP_SECONDS = 3
 _CHECK_SECONDS = 60
 _QUIET_SECONDS = 0.1
 
@@ -43,8 +43,9 @@ class LeaderTerm:
         ]
         self._passes: dict[Key, asyncio.Task[None]] = {}
         self._queue = WorkQueue[Key]()
-        self._poller = Poller(kube, self._queue.add)
+        self._poller = Poller(kube, self._queue.add, whole_cluster=not settings.namespaces)
         self._generations: dict[Key, int] = {}  # The resources of this shard, as their last pass saw them.
+        self._requests: dict[Key, int] = {}  # A hash of the spec and annotations that their last pass saw.
         self._failures: dict[Key, Streak] = {}
         self._last_listed = time.monotonic()
 
@@ -68,7 +69,8 @@ class LeaderTerm:
                     tasks.create_task(watcher.run())
                 tasks.create_task(self._check_watches())
                 await self._first_lists()
-                await self._dispatch(tasks)
+                tasks.create_task(self._dispatch(tasks, urgent=True))
+                await self._dispatch(tasks, urgent=False)
         finally:
             metrics.QUEUE_DEPTH.set_function(lambda: 0)
             self._queue.close()
@@ -90,7 +92,7 @@ class LeaderTerm:
         else:
             key = Key(change.namespace, change.labels.get(change.watch.name_label, ""))
             if key in self._generations:
-                self._queue.nudge(key)
+                self._queue.nudge(key, urgent=change.foreign)
 
     def _wake_all(self, namespace: str | None = None) -> None:
         for key in self._generations:
@@ -105,28 +107,34 @@ class LeaderTerm:
             if quiet and all(watcher.health.all_open() for watcher in self._watchers):
                 return
 
-    async def _dispatch(self, tasks: asyncio.TaskGroup) -> None:
-        """Run a few passes at once. Those that are held up, as by a chart pull, stop counting."""
-        counted: set[asyncio.Task[None]] = set()
+    async def _dispatch(self, tasks: asyncio.TaskGroup, *, urgent: bool) -> None:
+        """Run a few passes at once. Those that are held up, as by a chart pull, stop counting.
+
+        Repairs have a lane of their own, so that they do not queue behind the upgrades of a whole fleet.
+        """
+        running: set[asyncio.Task[None]] = set()
+        held_up: set[asyncio.Task[None]] = set()
+        room = _AT_ONCE
         while True:
-            if len(counted) >= _AT_ONCE:
+            while len(running - held_up) >= room:
                 ended, running = await asyncio.wait(
-                    counted, timeout=_HELD_UP_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                    running, timeout=_HELD_UP_SECONDS, return_when=asyncio.FIRST_COMPLETED
                 )
-                counted = running if ended else set()
-            key = await self._queue.take()
-            self._passes[key] = task = tasks.create_task(self._work(key))
+                # While any pass ends, the others are only queueing, as for Helm. More would not help.
+                held_up, room = (held_up - ended, _AT_ONCE) if ended else (set(running), 2 * room)
+            key = await self._queue.take(urgent=urgent)
+            self._passes[key] = task = tasks.create_task(self._work(key, urgent))
             task.add_done_callback(partial(self._done, key))
-            counted.add(task)
+            running.add(task)
 
     def _done(self, key: Key, _: object) -> None:
         del self._passes[key]
         self._queue.done(key)
 
-    async def _work(self, key: Key) -> None:
+    async def _work(self, key: Key, urgent: bool) -> None:
         logs.current_resource.set(f"{self._own.kind.kind}/{key}")
         started = time.monotonic()
-        result = await self._attempt(key)
+        result = await self._attempt(key, urgent)
         await self._poller.check_now(self._own.kind, key)
         metrics.RECONCILE_SECONDS.labels(self._own.kind.kind).observe(time.monotonic() - started)
         metrics.RECONCILES.labels(self._own.kind.kind, result).inc()
@@ -135,10 +143,10 @@ class LeaderTerm:
         else:
             self._queue.reset_backoff(key)
 
-    async def _attempt(self, key: Key) -> PassResult:
+    async def _attempt(self, key: Key, urgent: bool) -> PassResult:
         try:
-            return await self._reconcile(key)
-        except (ConflictError, NotLeaderError) as error:
+            return await self._reconcile(key, urgent)
+        except (ConflictError, NotLeaderError, PostponedError) as error:
             log.debug("the pass starts over: %r", error)
         except ApiError as error:
             metrics.RECONCILE_ERRORS.labels(self._own.kind.kind, Reason.API_ERROR).inc()
@@ -148,7 +156,7 @@ class LeaderTerm:
             log.exception("the pass failed")
         return PassResult.RETRY
 
-    async def _reconcile(self, key: Key) -> PassResult:
+    async def _reconcile(self, key: Key, urgent: bool) -> PassResult:
         # Asking with the selector lets the server say whether the resource is still in this shard.
         try:
             named = f"metadata.name={key.name}"
@@ -158,7 +166,9 @@ class LeaderTerm:
         if not found:
             self._forget(key)
             return PassResult.DONE
-        self._generations[key] = found[0]["metadata"]["generation"]
+        metadata = found[0]["metadata"]
+        self._generations[key] = metadata["generation"]
+        request = hash((metadata["uid"], metadata["generation"], *metadata.get("annotations", {}).items()))
         failures = self._failures.setdefault(key, Streak())
         run, result = await run_pass(
             self._controller,
@@ -168,7 +178,10 @@ class LeaderTerm:
             found[0],
             failures,
             partial(self._queue.add, key),
+            unchanged=self._poller.unchanged(key) if self._requests.get(key) == request else (),
+            is_urgent=urgent,
         )
+        self._requests[key] = request
         self._poller.replace(key, run.polls)
         self._queue.add_after(key, self._settings.resync_interval.total_seconds() * random.uniform(0.8, 1))
         if run.next_pass is not None:
@@ -177,6 +190,7 @@ class LeaderTerm:
 
     def _forget(self, key: Key) -> None:
         self._generations.pop(key, None)
+        self._requests.pop(key, None)
         self._failures.pop(key, None)
         self._poller.replace(key, ())
         self._controller.forget(key)

@@ -1,4 +1,7 @@
-"""A queue of keys: each waits at most once, and is worked on by one task at a time."""
+"""A queue of keys: each waits at most once, and is worked on by one task at a time.
+
+It has two lanes, which are taken from separately. A key that becomes urgent moves to the urgent one.
+"""
 
 import asyncio
 import random
@@ -15,13 +18,13 @@ PAUSE = 0.25
 
 class WorkQueue(Generic[K]):
     def __init__(self) -> None:
-        self._ready: asyncio.Queue[K] = asyncio.Queue()
-        self._waiting: set[K] = set()
+        self._lanes = {urgent: asyncio.Queue[K]() for urgent in (False, True)}
+        self._waiting: dict[K, bool] = {}  # Whether it is urgent.
         self._working: dict[K, float] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
         self._pauses: dict[K, asyncio.TimerHandle] = {}
-        self._nudged: set[K] = set()
+        self._nudged: dict[K, bool] = {}
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -29,19 +32,19 @@ class WorkQueue(Generic[K]):
     def __contains__(self, key: K) -> bool:
         return key in self._waiting or key in self._working
 
-    def add(self, key: K) -> None:
+    def add(self, key: K, *, urgent: bool = False) -> None:
         """A key that is being worked on goes round again afterwards."""
-        if key not in self._waiting:
-            self._waiting.add(key)
+        if key not in self._waiting or (urgent and not self._waiting[key]):
+            self._waiting[key] = urgent
             if key not in self._working:
-                self._ready.put_nowait(key)
+                self._lanes[urgent].put_nowait(key)
 
-    def nudge(self, key: K) -> None:
+    def nudge(self, key: K, *, urgent: bool = False) -> None:
         """Add the key, but only after a pause since its last turn, so that a burst costs one more."""
         if key in self._working or key in self._pauses:
-            self._nudged.add(key)
+            self._nudged[key] = urgent or self._nudged.get(key, False)
         else:
-            self.add(key)
+            self.add(key, urgent=urgent)
 
     def add_after(self, key: K, seconds: float) -> None:
         """Of several timers for one key, the earliest holds. Taking the key clears it."""
@@ -59,10 +62,12 @@ class WorkQueue(Generic[K]):
     def reset_backoff(self, key: K) -> None:
         self._failures.pop(key, None)
 
-    async def take(self) -> K:
-        key = await self._ready.get()
-        self._waiting.remove(key)
-        self._nudged.discard(key)
+    async def take(self, *, urgent: bool = False) -> K:
+        key = await self._lanes[urgent].get()
+        while key in self._working or self._waiting.get(key) != urgent:  # It has changed lanes since.
+            key = await self._lanes[urgent].get()
+        del self._waiting[key]
+        self._nudged.pop(key, None)
         self._cancel_timer(key)
         if pause := self._pauses.pop(key, None):
             pause.cancel()
@@ -73,7 +78,7 @@ class WorkQueue(Generic[K]):
         del self._working[key]
         self._pauses[key] = asyncio.get_running_loop().call_later(PAUSE, self._end_pause, key)
         if key in self._waiting:
-            self._ready.put_nowait(key)
+            self._lanes[self._waiting[key]].put_nowait(key)
 
     def longest_work(self) -> float:
         """Seconds that the slowest unfinished work has taken."""
@@ -86,7 +91,7 @@ class WorkQueue(Generic[K]):
     def _end_pause(self, key: K) -> None:
         del self._pauses[key]
         if key in self._nudged:
-            self.add(key)
+            self.add(key, urgent=self._nudged[key])
 
     def _cancel_timer(self, key: K) -> None:
         if timer := self._timers.pop(key, None):

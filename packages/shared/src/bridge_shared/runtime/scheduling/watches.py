@@ -15,13 +15,14 @@ from typing import Any, NamedTuple, cast
 import aiohttp
 import kopf
 import orjson
+import uvloop
 from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 from yarl import URL
 
 from bridge_shared.kube.client import Kube
 from bridge_shared.kube.discovery import Endpoint
 from bridge_shared.kube.errors import ApiError
-from bridge_shared.kube.objects import Kind, Object, labels_of
+from bridge_shared.kube.objects import Kind, Object, labels_of, managed_fields_of
 from bridge_shared.runtime.controller import Watch
 from bridge_shared.runtime.scheduling.watch_health import WatchHealth
 
@@ -41,6 +42,7 @@ class Change(NamedTuple):
     labels: dict[str, str]
     listed: bool  # Part of a list, at the start or after a gap.
     gone: bool  # Deleted, or no longer matched by the watch's selector.
+    foreign: bool = False  # It looks like someone else's doing, and so may need a repair.
 
 
 class Watcher:
@@ -112,7 +114,7 @@ class Watcher:
     def _thread(self, served: Served, stop: threading.Event, ended: asyncio.Future[Exception | None]) -> None:
         outcome = None
         try:
-            asyncio.run(self._operate(served, stop))
+            uvloop.run(self._operate(served, stop))
         except Exception as error:
             outcome = error
         finally:
@@ -171,7 +173,9 @@ class Watcher:
         if not gone:
             digests[metadata["uid"]] = digest
         if listed or gone or not unchanged:
-            change = Change(param, metadata["namespace"], metadata["name"], labels_of(body), listed, gone)
+            foreign = not listed and is_foreign(body, self._kube.manager, gone=gone)
+            subject = metadata["namespace"], metadata["name"], labels_of(body)
+            change = Change(param, *subject, listed, gone, foreign)
             self._on_loop(lambda: self._on_change(change))
 
     def _on_loop(self, call: Callable[[], object]) -> None:
@@ -187,6 +191,17 @@ def grouped(watches: Sequence[Watch]) -> list[list[Watch]]:
             groups.append({})
         next(group for group in groups if watch.kind not in group)[watch.kind] = watch
     return [list(group.values()) for group in groups]
+
+
+def is_foreign(body: Object, manager: str, *, gone: bool) -> bool:
+    """Only a guess, since it decides how soon a pass comes and never whether."""
+    if body["kind"] in ("Job", "Pod"):  # They are never repaired.
+        return False
+    writes = [it for it in managed_fields_of(body) if not it.get("subresource")]
+    newest = max((it.get("time", "") for it in writes), default="")
+    return gone or any(
+        it.get("time", "") == newest and not it.get("manager", "").startswith(manager) for it in writes
+    )
 
 
 async def _retry_unauthorized(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
