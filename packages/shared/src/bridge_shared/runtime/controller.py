@@ -77,6 +77,7 @@ class Pass(Generic[R]):
     # The polls of the last pass that have shown no change. It is empty after an edit or an annotation.
     unchanged: Sequence[Poll] = ()
     is_urgent: bool = False  # It has jumped the queue, because an object may need a repair.
+    has_started_job: bool = False
 
     @property
     def namespace(self) -> str:

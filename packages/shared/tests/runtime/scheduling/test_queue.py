@@ -110,3 +110,18 @@ async def test_a_key_stays_urgent_through_its_work_and_its_pause():
     queue.nudge("a")
     queue.done("a")
     assert await asyncio.wait_for(queue.take(urgent=True), 60) == "a"
+
+
+async def test_a_longer_pause_holds_back_every_nudge_but_an_urgent_one():
+    queue, clock = WorkQueue(), asyncio.get_running_loop().time
+    started = clock()
+    for key, seconds in {"a": PAUSE, "b": 3600}.items():
+        queue.add(key)
+        queue.keep_quiet(await queue.take(), seconds)
+        queue.nudge(key)
+        queue.done(key)
+    assert await queue.take() == "a"
+    assert clock() - started > PAUSE * 1.9
+    assert await is_empty(queue)
+    queue.nudge("b", urgent=True)
+    assert await asyncio.wait_for(queue.take(urgent=True), 60) == "b"

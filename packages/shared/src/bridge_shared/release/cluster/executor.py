@@ -125,6 +125,7 @@ class Executor:
                 case Delete(obj=obj, propagation=propagation):
                     await kube.delete(obj, propagation)
                     return obj
+            self.run.has_started_job |= write.obj["kind"] == "Job"
             return await kube.create(write.obj)
         except ApiError as error:
             return error

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 _AT_ONCE = 4  # In each lane. More would only share the same core, and each holds a whole release in memory.
 _HELD_UP_SECONDS = 3
+# A new Job and its pod change several times at once, and Kubernetes updates the Job only a second later.
+_JOB_START_SECONDS = 1
 _CHECK_SECONDS = 60
 _QUIET_SECONDS = 0.1
 
@@ -183,6 +185,8 @@ class LeaderTerm:
         )
         self._requests[key] = request
         self._poller.replace(key, run.polls)
+        if run.has_started_job:
+            self._queue.keep_quiet(key, _JOB_START_SECONDS)
         self._queue.add_after(key, self._settings.resync_interval.total_seconds() * random.uniform(0.8, 1))
         if run.next_pass is not None:
             self._queue.add_after(key, run.next_pass.total_seconds())

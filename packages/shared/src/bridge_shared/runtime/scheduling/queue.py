@@ -25,6 +25,7 @@ class WorkQueue(Generic[K]):
         self._failures: dict[K, int] = {}
         self._pauses: dict[K, asyncio.TimerHandle] = {}
         self._nudged: dict[K, bool] = {}
+        self._quiet_until: dict[K, float] = {}
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -43,8 +44,14 @@ class WorkQueue(Generic[K]):
         """Add the key, but only after a pause since its last turn, so that a burst costs one more."""
         if key in self._working or key in self._pauses:
             self._nudged[key] = urgent or self._nudged.get(key, False)
+        elif not urgent and (left := self._quiet_until.get(key, 0) - time.monotonic()) > 0:
+            self.add_after(key, left)
         else:
             self.add(key, urgent=urgent)
+
+    def keep_quiet(self, key: K, seconds: float) -> None:
+        """Lengthen the pause after this turn, for nudges that are not urgent."""
+        self._quiet_until[key] = time.monotonic() + PAUSE + seconds
 
     def add_after(self, key: K, seconds: float) -> None:
         """Of several timers for one key, the earliest holds. Taking the key clears it."""
@@ -68,6 +75,7 @@ class WorkQueue(Generic[K]):
             key = await self._lanes[urgent].get()
         del self._waiting[key]
         self._nudged.pop(key, None)
+        self._quiet_until.pop(key, None)
         self._cancel_timer(key)
         if pause := self._pauses.pop(key, None):
             pause.cancel()
@@ -91,7 +99,7 @@ class WorkQueue(Generic[K]):
     def _end_pause(self, key: K) -> None:
         del self._pauses[key]
         if key in self._nudged:
-            self.add(key, urgent=self._nudged[key])
+            self.nudge(key, urgent=self._nudged[key])
 
     def _cancel_timer(self, key: K) -> None:
         if timer := self._timers.pop(key, None):
