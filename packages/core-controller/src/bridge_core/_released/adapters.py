@@ -25,6 +25,7 @@ from bridge_shared.release.cluster.renders import Renders
 from bridge_shared.release.model.inputs import Reference, Wanted
 from bridge_shared.release.model.plan import Wait, noting
 from bridge_shared.release.model.steps import Step
+from bridge_shared.release.objects.ownership import Owner
 from bridge_shared.release.record.model import Change
 from bridge_shared.runtime.controller import Pass
 
@@ -57,6 +58,7 @@ class Situation:
             is_pinned=bool(self.pins) and not self.static,
             catalog=Catalog(self.released, complete=self.listed),
             spec=partial_snapshot(upgrade=UpgradeSpec(final_minors=list(self.final_minors))),
+            owner=Owner("GitLabCore", "NAMESPACE", "NAME", ""),  # Only the commands in messages name it.
             live={},
             upgrade_now="",
             predecessor=None,

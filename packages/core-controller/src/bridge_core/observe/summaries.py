@@ -12,7 +12,6 @@ from bridge_shared.api import names
 from bridge_shared.kube.client import together
 from bridge_shared.kube.errors import ApiError
 from bridge_shared.kube.objects import Kind, Object, annotations_of, data_of, dig, managed_fields_of
-from bridge_shared.release.objects import readiness
 from bridge_shared.release.observe.sources import data_digest
 from bridge_shared.runtime.controller import Pass, Poll
 
@@ -45,7 +44,7 @@ async def _read(run: Pass[Any], kind: Kind, name: str) -> Summary | ApiError | N
     except ApiError as error:
         run.poll(kind, name, None, every)
         return error
-    summary = _summary(obj) if obj else None
+    summary = _summary(obj, run.now) if obj else None
     # The instances of a fleet use much the same names.
     run.polls.append(
         Poll(kind, sys.intern(name), dig(obj, "metadata", "resourceVersion"), every, None, summary)
@@ -53,12 +52,14 @@ async def _read(run: Pass[Any], kind: Kind, name: str) -> Summary | ApiError | N
     return summary
 
 
-def _summary(obj: Object) -> Summary:
+def _summary(obj: Object, now: datetime) -> Summary:
     data = data_of(obj)
     parts = {"": data} | {sys.intern(key): {key: value} for key, value in data.items()}
     writers = (it for it in managed_fields_of(obj) if "f:data" in it.get("fieldsV1", {}) and "time" in it)
+    # An object in a file that is only being planned has not been created.
+    created = dig(obj, "metadata", "creationTimestamp", default=now.isoformat())
     return Summary(
         {key: bytes.fromhex(data_digest(part)) for key, part in parts.items()},
         annotations_of(obj).get(names.RESTART_ON_CHANGE, "").lower() == "false",
-        max([readiness.created_at(obj), *(datetime.fromisoformat(it["time"]) for it in writers)]),
+        max(map(datetime.fromisoformat, [created, *(it["time"] for it in writers)])),
     )
