@@ -7,6 +7,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from bridge_lab.cluster.client import direct_session
 from bridge_lab.programs.checkout import SCRIPTS
 from bridge_lab.programs.tools import tool
@@ -22,6 +24,7 @@ def read_until(terminal, end):
     return re.sub(r"\x1b\[[\d;]*m", "", output)
 
 
+@pytest.mark.soak
 def test_the_demo_tells_its_story_stays_up_and_leaves_nothing_behind():
     terminal, theirs = pty.openpty()
     command = [SCRIPTS / "kubectl-bridge", "demo"]

@@ -71,6 +71,7 @@ def trusted(core):
     return [(source.get("secret") or source["configMap"])["name"] for source in sources]
 
 
+@pytest.mark.soak
 def test_the_chain_converges_from_its_end_follows_an_upgrade_and_comes_apart(
     api, controllers, audit, module_repository, kubelet, tmp_path
 ):
@@ -124,6 +125,7 @@ def test_the_chain_converges_from_its_end_follows_an_upgrade_and_comes_apart(
             assert all("labelSelector" in it.query for it in reads if it.verb in ("list", "watch"))
 
 
+@pytest.mark.soak
 def test_gitlab_never_waits_for_the_orbit_and_follows_its_ca(api, controllers, kubelet):
     siphon, orbit = chain(api)
     api.apply(manifests.secret("company-ca", {"company.crt": addons.certificate("company.test")["ca.crt"]}))

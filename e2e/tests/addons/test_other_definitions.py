@@ -49,6 +49,7 @@ def api(cluster):
     return cluster.api.within(cluster.create_namespace())
 
 
+@pytest.mark.soak
 def test_absent_kinds_are_waited_for_and_unknown_fields_survive(cluster, api, gitlab, lab):
     cluster.install_crds([newer(Siphon), newer(Orbit), *standin_crds("monitoring.coreos.com")])
     siphon, orbit = AddOn(api, addons.siphon()).create(), AddOn(api, addons.orbit()).create()

@@ -387,6 +387,7 @@ def test_a_slot_is_idle_then_read_then_holds_wal_then_is_lost(site, slot):
         site.sql("ALTER SYSTEM RESET ALL; SELECT pg_reload_conf()")
 
 
+@pytest.mark.soak
 def test_the_controllers_report_checks_follow_rotation_and_leave_sql_that_drops_the_slot(
     site, slot, api, gitlab, lab, start_controller, audit
 ):

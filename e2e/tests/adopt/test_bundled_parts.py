@@ -1,5 +1,7 @@
 """A release with the chart's own servers. They are stand-ins, with a workload, a Service and a claim each."""
 
+import pytest
+
 from bridge_lab.assertions.waiting import condition
 from bridge_lab.cluster.audit import ADMIN
 from bridge_lab.resources.adoption import section
@@ -17,6 +19,7 @@ SERVERS = ["gitlab-minio-svc", "gitlab-postgresql", "gitlab-redis-master"]
 NAMES = {*SERVERS, "gitlab-postgresql-init-db", "gitlab-nginx-ingress-controller"}
 
 
+@pytest.mark.soak
 def test_they_stay_untouched_and_in_use_until_chart_10_needs_them_gone(
     estate, api, audit, start_controller, tmp_path
 ):
@@ -61,6 +64,7 @@ def test_they_stay_untouched_and_in_use_until_chart_10_needs_them_gone(
     assert [it for user in users for it in audit.since(mark).writes(user=user) if it.name in NAMES] == []
 
 
+@pytest.mark.soak
 def test_a_part_that_bridge_has_installed_cannot_be_called_unmanaged(api, start_controller, charts):
     start_controller("gitlab-core-controller", charts=charts)
     instance = Instance(api)

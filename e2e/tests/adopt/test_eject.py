@@ -46,7 +46,8 @@ def rotate(instance, password, count):
     instance.ready()
 
 
-@pytest.mark.parametrize("program", ["helm3", pytest.param("helm", marks=pytest.mark.soak)])
+@pytest.mark.soak
+@pytest.mark.parametrize("program", ["helm3", "helm"])
 def test_an_instance_that_helm_never_knew_leaves_and_can_come_back(
     estate, cluster, api, audit, charts, start_controller, program
 ):
@@ -98,7 +99,8 @@ def test_an_instance_that_helm_never_knew_leaves_and_can_come_back(
     rotate(instance, "a-third-redis-password", "2")
 
 
-@pytest.mark.parametrize("program", [pytest.param("helm3", marks=pytest.mark.soak), "helm"])
+@pytest.mark.soak
+@pytest.mark.parametrize("program", ["helm3", "helm"])
 def test_an_adopted_release_leaves_at_a_later_version_with_its_bundled_servers(
     estate, cluster, api, start_controller, tmp_path, program
 ):

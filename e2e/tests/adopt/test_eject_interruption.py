@@ -45,6 +45,7 @@ def one_write(api, proxy, proxied):
     return run
 
 
+@pytest.mark.soak
 def test_an_ejection_goes_on_after_every_write(estate, api, audit, leaver, one_write):
     before, mark, runs = leaver.snapshot(), audit.mark(), 1
 

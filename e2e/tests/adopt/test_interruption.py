@@ -38,9 +38,8 @@ def one_write_at_a_time(estate, proxy, proxied, audit):
     return run
 
 
-@pytest.mark.parametrize(
-    "route", ["helm", *(pytest.param(it, marks=pytest.mark.soak) for it in ("manifests", "v1beta1"))]
-)
+@pytest.mark.soak
+@pytest.mark.parametrize("route", ["helm", "manifests", "v1beta1"])
 def test_an_adoption_goes_on_after_every_write(
     estate, api, audit, controller, one_write_at_a_time, route, request
 ):
@@ -80,6 +79,7 @@ def test_an_adoption_goes_on_after_every_write(
     assert api.find("GitLabCore", "gitlab") is None and estate.instance.children("Service") == []
 
 
+@pytest.mark.soak
 def test_a_half_made_adoption_can_be_undone(estate, api, one_write_at_a_time):
     before = estate.install("helm", FEW)
 
@@ -97,6 +97,7 @@ def test_a_half_made_adoption_can_be_undone(estate, api, one_write_at_a_time):
     estate.helm("upgrade", "gitlab", estate.chart(), "--no-hooks", values=FEW)
 
 
+@pytest.mark.soak
 def test_records_in_config_maps_are_put_aside_and_back(estate, api, cluster):
     def helm(*arguments, stdin=""):
         program = ("env", "HELM_DRIVER=configmap", tool("helm3"), "-n", api.namespace)

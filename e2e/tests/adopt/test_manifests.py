@@ -31,6 +31,7 @@ def assert_moves_in_untouched(estate, before, *flags, version="10.3.0"):
     return preview
 
 
+@pytest.mark.soak
 def test_what_kubectl_applied_moves_in_with_its_files(estate, api, tmp_path):
     before = estate.install("manifests", {f"{EXTRA}.DROP_ME": "later"})
     labels = {"app": "webservice", "release": "gitlab"}
@@ -55,6 +56,7 @@ def test_what_kubectl_applied_moves_in_with_its_files(estate, api, tmp_path):
     assert "eject" in estate.refusal("--undo", "--yes")
 
 
+@pytest.mark.soak
 def test_an_argo_cd_application_holds_the_values(estate, api):
     marks = {"annotations": {TRACKING: "git:apps/Deployment:elsewhere/other"}}
     flags = ("--server-side", "--field-manager=argocd-controller")
@@ -78,6 +80,7 @@ def test_an_argo_cd_application_holds_the_values(estate, api):
     assert TRACKING not in api.get("Deployment", WEBSERVICE)["metadata"]["annotations"]
 
 
+@pytest.mark.soak
 def test_a_helm_release_of_flux_holds_the_values_and_the_patches(estate, api, cluster):
     flux = cluster.api.within(cluster.create_namespace())
     labels = {"helm.toolkit.fluxcd.io/name": "git", "helm.toolkit.fluxcd.io/namespace": flux.namespace}
@@ -135,6 +138,7 @@ def test_manifests_are_refused_where_a_server_would_be_lost_or_an_object_stolen(
     estate.adopt(*MANIFESTS, "--values", estate.values_file({"redis.install": True}), "--dry-run")
 
 
+@pytest.mark.soak
 def test_flux_with_a_release_here_has_its_secrets_masked_and_its_digest_dropped(estate, api, tmp_path):
     hidden = {f"{EXTRA}.LICENSED_TO": "correct-horse-battery"}
     gitlab.apply_prerequisites(api)
@@ -157,6 +161,7 @@ def test_flux_with_a_release_here_has_its_secrets_masked_and_its_digest_dropped(
     estate.instance.runs("10.3.0")
 
 
+@pytest.mark.soak
 def test_values_keep_their_types_however_helm_was_given_them(estate, api, cluster, tmp_path):
     text = {
         f"{EXTRA}.{name}": it for name, it in {"A": "y", "B": "1e3", "C": "0o17", "FLOAT": 2000000}.items()
@@ -174,6 +179,7 @@ def test_values_keep_their_types_however_helm_was_given_them(estate, api, cluste
     assert variables(api) == was
 
 
+@pytest.mark.soak
 def test_the_defaults_that_reuse_values_kept_are_kept(estate, api):
     estate.install("helm", {"upgradeCheck.enabled": False})
     estate.helm("upgrade", "gitlab", estate.chart("10.4.0"), "--reuse-values")

@@ -178,6 +178,7 @@ def test_an_unsupported_chart(estate, tmp_path):
     assert "runs chart 8.11.0, and Bridge supports charts 9 and 10" in estate.refusal(*HELM, "--wait")
 
 
+@pytest.mark.soak
 @pytest.mark.usefixtures("old_crd")
 def test_an_old_operator_that_is_still_at_work(estate, api, put):
     estate.install("v1beta1")

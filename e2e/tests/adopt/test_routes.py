@@ -42,7 +42,7 @@ def assert_first_hop_waits_for_batched_migrations(estate, kubelet, audit, contro
     assert told.count("hook upgrade-check") == 1
 
 
-@pytest.mark.parametrize("program", ["helm3", "helm"])
+@pytest.mark.parametrize("program", [pytest.param("helm3", marks=pytest.mark.soak), "helm"])
 def test_a_helm_release_moves_in_untouched_and_helm_can_no_longer_touch_it(
     estate, api, audit, controller, program
 ):
@@ -89,6 +89,7 @@ def test_the_preview_names_a_pinned_gitlab_version(estate):
     assert "the values set global.gitlabVersion" in preview
 
 
+@pytest.mark.soak
 def test_the_preview_allows_for_an_enlarged_claim_and_an_account_that_goes(estate, api):
     api.apply(expandable_storage_class())
     before = estate.install("helm", {"extraObjects": [claim("10Gi")], "global.serviceAccount.enabled": True})
@@ -109,6 +110,7 @@ def test_the_preview_allows_for_an_enlarged_claim_and_an_account_that_goes(estat
     assert api.get("PersistentVolumeClaim", "scratch")["spec"]["resources"]["requests"]["storage"] == "20Gi"
 
 
+@pytest.mark.soak
 def test_an_adopted_release_upgrades_and_then_cannot_go_back(estate, kubelet, audit, controller):
     before = estate.install("helm", {"shared-secrets.provider": "job"}, program="helm3")
     estate.adopt("--from", "helm", "--yes")
@@ -118,6 +120,7 @@ def test_an_adopted_release_upgrades_and_then_cannot_go_back(estate, kubelet, au
     assert "upgraded from chart 10.3.0 to 10.4.0" in estate.refusal("--undo", "--yes")
 
 
+@pytest.mark.soak
 @pytest.mark.usefixtures("old_crd")
 def test_a_v1beta1_gitlab_moves_in_untouched_and_then_upgrades(estate, api, kubelet, audit, controller):
     estate.install("v1beta1", TO_DROP | {"shared-secrets.provider": "job"})
@@ -148,6 +151,7 @@ def test_a_v1beta1_gitlab_moves_in_untouched_and_then_upgrades(estate, api, kube
     assert_first_hop_waits_for_batched_migrations(estate, kubelet, audit, controller)
 
 
+@pytest.mark.soak
 def test_a_gitlabcore_from_gitops_is_used_as_it_is_and_the_preview_is_what_happens(
     estate, api, audit, controller
 ):
@@ -186,7 +190,8 @@ def test_a_gitlabcore_from_gitops_is_used_as_it_is_and_the_preview_is_what_happe
     assert after.secrets == before.secrets
 
 
-@pytest.mark.parametrize("program", [pytest.param("helm3", marks=pytest.mark.soak), "helm"])
+@pytest.mark.soak
+@pytest.mark.parametrize("program", ["helm3", "helm"])
 def test_undo_gives_helm_a_release_that_it_can_change_and_uninstall(estate, api, program):
     before = estate.install("helm", TO_DROP, program=program)
     estate.adopt("--from", "helm", "--yes")
@@ -214,6 +219,7 @@ def test_undo_gives_helm_a_release_that_it_can_change_and_uninstall(estate, api,
     eventually(lambda: api.list("Deployment") == [])
 
 
+@pytest.mark.soak
 def test_the_secrets_controller_takes_over_from_the_hooks_and_changes_no_secret(
     estate, api, start_controller
 ):

@@ -90,6 +90,7 @@ def unpacked(path):
         return {it.name.partition("/")[2]: archive.extractfile(it).read().decode() for it in archive}
 
 
+@pytest.mark.soak
 def test_following_the_advice_takes_an_upgrade_through_a_hold_and_a_failure(
     install, bridge, running, api, kubelet
 ):
@@ -159,6 +160,7 @@ def test_following_the_advice_takes_an_upgrade_through_a_hold_and_a_failure(
     assert "10.2.0 refused" in bridge("status")
 
 
+@pytest.mark.soak
 def test_a_report_has_the_evidence_and_no_secret(install, bridge, api, kubelet, cluster, tmp_path):
     api.apply(config_source("Secret", "private", "global: {extraEnv: {MOTTO: words-from-a-secret}}"))
     lines = [{"resource": f"GitLabCore/{it}/gitlab", "message": it} for it in (api.namespace, "other-team")]
@@ -240,6 +242,7 @@ def test_every_kind_is_found_by_its_name_and_shown_with_its_instance(api, bridge
     assert offered.split() == ["staging", "siphon/feed", ":4"]
 
 
+@pytest.mark.soak
 def test_status_says_when_and_why_and_an_emergency_does_not_wait(install, bridge):
     instance = install()
     with pytest.raises(CommandError, match="No upgrade of GitLabCore gitlab waits"):
@@ -294,6 +297,7 @@ def test_a_backup_is_taken_followed_and_listed(with_toolbox, controller, api, br
     assert "It is suspended" in bridge("backup")
 
 
+@pytest.mark.soak
 def test_a_restore_is_refused_then_outlives_its_terminal_and_leaves_upgrades_held(
     with_toolbox, controller, api, bridge, running, kubelet, audit
 ):

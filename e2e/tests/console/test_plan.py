@@ -270,13 +270,13 @@ def check_the_writes(site, examples):
     assert seen.keys() == {"Apply", "Create", "Delete", "Install", "Update", "Upgrade"}
 
 
-@pytest.mark.parametrize(
-    "examples", [8, pytest.param(60, marks=[pytest.mark.soak, pytest.mark.timeout(1800)])]
-)
+@pytest.mark.soak
+@pytest.mark.parametrize("examples", [8, pytest.param(60, marks=pytest.mark.timeout(1800))])
 def test_plan_lists_exactly_the_writes_that_the_controller_then_makes(site, examples):
     check_the_writes(site, examples)
 
 
+@pytest.mark.soak
 def test_what_would_be_refused_is_named_with_the_controllers_reason(site, cluster, tmp_path):
     site.merge(core(static("10.2.0"), NO_JOBS))
     site.instance.runs("10.2.0")
@@ -323,6 +323,7 @@ def test_a_plan_says_what_the_upgrade_will_wait_for(site):
     assert f"The upgrade to 10.2.3 starts no sooner than {plan['nextUpgrade']['notBefore']}." in shown
 
 
+@pytest.mark.soak
 def test_a_plan_goes_on_past_a_failed_job_that_was_deleted(site, kubelet):
     site.merge(core(static("10.2.0")))
     site.instance.runs("10.2.0")
@@ -333,7 +334,7 @@ def test_a_plan_goes_on_past_a_failed_job_that_was_deleted(site, kubelet):
 
     plan = site.plan(core(static("10.2.3")))
     assert [name.split("-")[-2] for name in tasks(plan, "Runs")] == ["pre", "post"]
-    assert "The change in flight has failed" in " ".join(plan["notes"])
+    assert "The change in progress has failed" in " ".join(plan["notes"])
 
 
 def test_a_hop_that_would_remove_every_route_is_refused(plan, tmp_path):
@@ -442,6 +443,7 @@ def test_add_ons_are_rendered_from_what_the_same_file_makes_of_their_gitlab(
     assert "ClickHouseNotConfigured" in plan([siphon, core(static("10.4.0"))], code=1, text=True)
 
 
+@pytest.mark.soak
 def test_a_plan_starts_no_backup_and_sees_an_unfinished_restore_through(
     controller, with_toolbox, plan, api, cluster, kubelet
 ):

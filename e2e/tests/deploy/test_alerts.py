@@ -153,6 +153,7 @@ def on_pod(series, pod):
     return series.replace("}", f', pod="{pod}"}}') if "{" in series else f'{series}{{pod="{pod}"}}'
 
 
+@pytest.mark.soak
 def test_no_timer_restarts_when_another_pod_leads(check):
     def handed_over(series, value):
         return {on_pod(series, "old"): f"{value}+0x59 stale", on_pod(series, "new"): f"_x60 {value}"}

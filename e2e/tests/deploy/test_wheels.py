@@ -76,6 +76,7 @@ def demo_runs(run, programs):
     assert len(set(re.findall(r"Ready on chart (\S+),", story))) == 2, story
 
 
+@pytest.mark.soak
 def test_the_demo_runs_from_the_wheel(run, build, environment):
     demo_runs(run, environment(f"{build(ROOT)}[demo]"))
 

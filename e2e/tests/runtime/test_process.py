@@ -2,6 +2,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
 from bridge_lab.assertions.waiting import consistently, eventually
 from bridge_lab.cluster.manifests import secret
 from bridge_lab.resources.instance import LEAN, Instance, static
@@ -31,6 +33,7 @@ def test_a_selector_that_the_server_refuses_stops_the_start_and_is_named(start_c
     assert "bad setting WATCH_LABEL_SELECTOR" in controller.log()
 
 
+@pytest.mark.soak
 def test_a_pass_that_overruns_starts_over_and_only_one_that_will_not_stop_fails_liveness(
     api, start_controller, scripted, subject
 ):

@@ -1,5 +1,7 @@
 from itertools import groupby
 
+import pytest
+
 from bridge_lab.assertions.waiting import consistently, eventually
 from bridge_lab.resources.instance import LEAN, Instance, milestones, static
 from bridge_lab.standin import gitlab
@@ -37,6 +39,7 @@ def test_two_shards_split_a_fleet_and_a_pass_ends_when_its_resource_leaves(
     consistently(lambda: not audit.since(mark).writes(user=east.user), 1)
 
 
+@pytest.mark.soak
 def test_an_instance_moves_between_shards_in_the_middle_of_an_upgrade(
     api, audit, cluster, kubelet, proxy, start_controller, repository, tmp_path
 ):

@@ -142,6 +142,7 @@ def kill_after_every_write(site, proxy, start_controller):
     return until
 
 
+@pytest.mark.soak
 def test_a_controller_killed_after_every_write_changes_no_value(site, kill_after_every_write):
     site.apply()
     seen = kill_after_every_write(lambda: condition(site.get(), "Ready", "True"))

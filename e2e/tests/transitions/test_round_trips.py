@@ -1,4 +1,4 @@
-"""Each kind from A to B and back, on the stand-in charts. `make soak` runs all but each kind's first."""
+"""Each kind from A to B and back, on the stand-in charts. `make soak` runs all but each add-on's first."""
 
 import socket
 
@@ -50,6 +50,7 @@ def port():
         yield held.getsockname()[1]
 
 
+@pytest.mark.soak
 @each(specs.gitlab_core(VERSION))
 def test_gitlab_core(index, foreign_kinds, api, kubelet, repository, start_controller, tmp_path):
     repository.publish(gitlab.package(VERSION, tmp_path))

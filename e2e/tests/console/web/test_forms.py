@@ -53,6 +53,7 @@ def test_two_edits_are_merged_by_key_and_only_a_true_conflict_is_asked_about(pag
     assert spec["certificates"]["customCAs"] == [*cas, {"configMap": "mine"}]
 
 
+@pytest.mark.soak
 def test_the_review_shows_refusals_restarts_and_hops(
     page, link, api, kubelet, namespace, start_controller, module_repository, helm_on_path
 ):
@@ -253,6 +254,7 @@ def test_the_add_on_forms_mark_what_is_required_show_defaults_and_are_filled_in(
         api.apply(addons.siphon())
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("which", ["stand-in", "real"])
 def test_the_delete_dialog_lists_exactly_what_goes_and_what_stays(
     which, page, link, api, namespace, repository, start_controller, tmp_path

@@ -40,6 +40,7 @@ def both_pages(page, link, namespace):
     return fleet, fleet.get_by_role("row").last
 
 
+@pytest.mark.soak
 def test_an_outage_is_loudest_and_a_stop_is_none(page, link, running, api, kubelet, namespace, repository):
     fleet, row = both_pages(page, link, namespace)
     with kubelet.never_ready(namespace, name="-webservice-"):
@@ -81,6 +82,7 @@ def test_an_outage_is_loudest_and_a_stop_is_none(page, link, running, api, kubel
     expect(row).to_contain_text("Up to date")
 
 
+@pytest.mark.soak
 def test_a_failure_leads_with_its_error_has_its_whole_log_and_outlasts_a_suspension(
     page, link, running, kubelet, namespace
 ):

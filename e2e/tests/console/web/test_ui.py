@@ -73,6 +73,7 @@ def test_an_instance_is_created_by_form_and_deleted_as_previewed(page, link, con
     assert all(api.find(it["kind"], it["name"]) for it in preview["stays"])
 
 
+@pytest.mark.soak
 def test_an_upgrade_is_watched_through_a_rejection_a_hold_a_failure_and_a_retry(
     page, link, controller, api, namespace, kubelet, module_repository, tmp_path
 ):
@@ -228,6 +229,7 @@ def test_a_siphon_and_an_orbit_are_added_from_the_chain(page, link, idle, api, n
     expect(page.get_by_role("dialog")).to_contain_text("The Orbit gitlab-orbit uses this Siphon")
 
 
+@pytest.mark.soak
 def test_rules_are_set_in_the_form_and_an_emergency_passes_them(
     page, link, controller, api, kubelet, namespace
 ):
@@ -296,6 +298,7 @@ def test_backups_and_a_restore_are_shown_as_text(page, link, api, idle, namespac
         controller.start()
 
 
+@pytest.mark.soak
 def test_a_backup_is_taken_and_a_failed_restore_is_followed_and_retried(
     page, link, controller, api, kubelet, namespace, with_toolbox, cluster, helm_on_path
 ):

@@ -1,5 +1,7 @@
 """Backups around a hop, and a restore out of one, with the cluster's own Job and Deployment controllers."""
 
+import pytest
+
 from bridge_lab.assertions.waiting import condition, eventually
 from bridge_lab.kubelet import environment
 from bridge_lab.resources import backups
@@ -24,6 +26,7 @@ def waits_for(instance, words):
     instance.until(says, what=f"the gate Backup to say {words}")
 
 
+@pytest.mark.soak
 def test_a_hop_and_the_scheduled_backups_keep_clear_of_each_other(site, api, kubelet):
     instance = site.running("10.3.0", values=NO_RETRIES, components=backups.toolbox(api, backups.NEVER))
     site.publish("10.4.0")
@@ -57,6 +60,7 @@ def test_a_hop_and_the_scheduled_backups_keep_clear_of_each_other(site, api, kub
     assert (is_suspended(api), instance.events("DriftCorrected")) == (False, [])
 
 
+@pytest.mark.soak
 def test_a_failed_backup_is_told_and_touches_nothing_until_a_retry(site, api, kubelet, stack):
     receiver = stack.enter_context(Receiver())
     site.publish("10.3.0", "10.4.0", "10.5.0")

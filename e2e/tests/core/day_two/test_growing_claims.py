@@ -39,6 +39,7 @@ def sizes(api):
     return [it["spec"]["resources"]["requests"]["storage"] for it in (api.get(CLAIM, NAME), template)]
 
 
+@pytest.mark.soak
 def test_the_claims_grow_with_no_restart_and_never_shrink(with_class, api):
     instance = with_class("expandable", expands=True)
     instance.annotate(names.RESTART_OF + "gitaly", "1")  # It leaves a mark in the pod template.

@@ -57,6 +57,7 @@ def test_a_stop_holds_and_a_start_brings_back_the_counts_with_gitaly_first(insta
     assert instance.events("DriftCorrected") == []
 
 
+@pytest.mark.soak
 def test_an_edit_waits_for_the_start_and_no_pod_starts_without_it(install, site, api, kubelet):
     instance = install()
     stop(instance)
@@ -84,6 +85,7 @@ def test_an_edit_waits_for_the_start_and_no_pod_starts_without_it(install, site,
     assert variables and all({"name": "DATABASE", "value": "moved"} in it for it in variables)
 
 
+@pytest.mark.soak
 def test_a_start_that_is_out_of_time_is_an_outage_and_an_old_restart_is_not_repeated(
     install, site, api, kubelet
 ):
@@ -107,6 +109,7 @@ def test_a_start_that_is_out_of_time_is_an_outage_and_an_old_restart_is_not_repe
     assert instance.generations() == generations
 
 
+@pytest.mark.soak
 def test_the_counts_are_repaired_again_after_a_start(install, api):
     instance = install()
     stop(instance)
@@ -149,6 +152,7 @@ def test_a_kill_after_every_write_of_a_stop_and_a_start(install, site, api, prox
         print(f"\nSurvived {kills} kills in stops and starts.")
 
 
+@pytest.mark.soak
 def test_a_restart_rolls_gitaly_first_and_each_pod_once(install, site, api, kubelet):
     instance = install()
     pods, generations = instance.pods(), instance.generations()
@@ -196,6 +200,7 @@ def test_a_secret_that_only_the_values_name_rolls_exactly_its_pods_once(install,
     assert change(unused="third-unused-value") == dict.fromkeys(users, 1)
 
 
+@pytest.mark.soak
 def test_a_changed_secret_restarts_nothing_until_the_backup_has_ended(install, site, api, kubelet):
     instance = install()
     generations = instance.generations()

@@ -187,12 +187,14 @@ def sweep(site, proxy):
         yield Sweep(site, proxy, history)
 
 
+@pytest.mark.soak
 def test_a_seeded_sample_of_kills_in_a_backup(sweep):
     chance = random.Random(2026)
     for write in (chance.randrange(1, 7), chance.randrange(7, 40)):  # In the backup, and in the hop.
         assert sweep.backup_and_hop(write)
 
 
+@pytest.mark.soak
 def test_a_seeded_sample_of_kills_in_a_restore(sweep):
     sweep.site.publish("10.4.0")
     for write in random.Random(2026).sample(range(10, 50), 2):

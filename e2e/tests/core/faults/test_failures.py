@@ -35,7 +35,7 @@ def test_a_failed_migration_is_explained_leaves_old_pods_whole_and_is_retried_on
     assert "with [redacted] to postgres://gitlab:[redacted]@db" in failure["logTail"]
     assert upgrade["schemaChanged"] is True
     assert (instance.status["phase"], instance.status["targetVersion"]) == ("Failed", "10.2.0")
-    for part in (failure["job"], "PG::UniqueViolation", names.RETRY):
+    for part in (failure["job"], "PG::UniqueViolation", f"kubectl bridge retry gitlab -n {api.namespace}"):
         assert part in condition(instance.get(), "Stalled", "True")["message"]
     assert condition(instance.get(), "Progressing", "False")["reason"] == "MigrationsJobFailed"
     assert condition(instance.get(), "Available", "True")
@@ -61,6 +61,7 @@ def test_a_failed_migration_is_explained_leaves_old_pods_whole_and_is_retried_on
     assert api.get("ConfigMap", "gitlab-webservice")["data"] != config
 
 
+@pytest.mark.soak
 def test_a_failed_unattended_upgrade_moves_on_to_a_newer_patch_and_no_further(site, api, kubelet):
     instance = site.running("10.1.0", latest(10), ONE_RUN)
     kubelet.fail(api.namespace, name="-post-", image="v19.2.0")
@@ -83,6 +84,7 @@ def test_a_failed_unattended_upgrade_moves_on_to_a_newer_patch_and_no_further(si
     ]
 
 
+@pytest.mark.soak
 def test_a_failed_static_upgrade_waits_for_its_version_to_change(site, api, kubelet):
     instance = site.running("10.1.0", None, ONE_RUN)
     kubelet.fail(api.namespace, name="-pre-", image="v19.2.0")
@@ -123,6 +125,7 @@ def test_a_slow_migration_is_never_doubled_or_killed(site, api, kubelet):
     assert "other.test" in str(api.get("ConfigMap", "gitlab-webservice")["data"])
 
 
+@pytest.mark.soak
 def test_a_job_with_tries_left_has_not_failed(site, api, kubelet):
     instance = site.running("10.1.0", latest(10))
     first = []
@@ -141,6 +144,7 @@ def test_a_job_with_tries_left_has_not_failed(site, api, kubelet):
     instance.runs("10.1.1")
 
 
+@pytest.mark.soak
 def test_a_missing_image_is_named_kills_no_pod_and_the_upgrade_resumes_when_it_appears(site, api, kubelet):
     instance = site.running("10.1.0", latest(10))
     gitaly = api.get("Pod", "gitlab-gitaly-0")["metadata"]["uid"]
@@ -161,6 +165,7 @@ def test_a_missing_image_is_named_kills_no_pod_and_the_upgrade_resumes_when_it_a
     instance.runs("10.2.0")
 
 
+@pytest.mark.soak
 def test_slow_pods_fail_the_rollout_with_no_rollback_and_a_late_success_clears_it(site, api, kubelet):
     instance = site.running("10.1.0", latest(10), release={"remediation": {"strategy": "Rollback"}})
     api.patch("Deployment", WEBSERVICE, {"spec": {"progressDeadlineSeconds": 1}})
@@ -176,6 +181,7 @@ def test_slow_pods_fail_the_rollout_with_no_rollback_and_a_late_success_clears_i
     assert instance.runs("10.2.0")["history"][-1]["outcome"] == "Succeeded"
 
 
+@pytest.mark.soak
 def test_each_step_waits_for_the_pods_before_it(site, api, kubelet):
     workers = {"gitlab.sidekiq.pods": [{"name": "all-in-1"}], "global.praefect.enabled": True}
     instance = site.running("10.1.0", latest(10), workers)
@@ -208,6 +214,7 @@ def test_each_step_waits_for_the_pods_before_it(site, api, kubelet):
     assert api.find("Service", WEBSERVICE) is None
 
 
+@pytest.mark.soak
 def test_batched_migrations_hold_the_hop_each_with_its_own_reason(site, api, kubelet):
     checking = {"upgrade": {"skipBatchedMigrationCheck": False}}
     instance = site.running("10.1.0", latest(10), ONE_RUN, **checking)
@@ -256,6 +263,7 @@ def test_the_wait_uses_the_charts_job_where_it_has_one(site, api, kubelet, has_i
     assert command in wait.wait()["spec"]["containers"][0]["args"][-1]
 
 
+@pytest.mark.soak
 def test_a_failed_first_migration_is_reported_as_such_and_mended_by_the_next_patch(site, api, kubelet):
     kubelet.fail(
         api.namespace, name="-all-", image="v19.1.0", exit_code=4, log="FATAL: database does not exist\n"
@@ -274,6 +282,7 @@ def test_a_failed_first_migration_is_reported_as_such_and_mended_by_the_next_pat
     assert [it["version"] for it in instance.runs("10.2.0")["history"]] == ["10.1.0", "10.1.1", "10.2.0"]
 
 
+@pytest.mark.soak
 def test_a_failed_upgrade_check_stops_the_hop_before_anything_changes(site, api, kubelet):
     instance = site.running("10.1.0", latest(10), {"upgradeCheck.enabled": True})
     with kubelet.fail(api.namespace, name="upgrade-check", log="It is required to upgrade to 19.0 first\n"):
@@ -286,6 +295,7 @@ def test_a_failed_upgrade_check_stops_the_hop_before_anything_changes(site, api,
     assert instance.runs("10.2.0")["hooksVersion"] == "10.2.0"
 
 
+@pytest.mark.soak
 def test_a_jobs_deadline_restarts_one_that_never_ran_and_fails_one_that_did(site, api, kubelet):
     instance = site.running("10.1.0", latest(10))
     slow = kubelet.hold(api.namespace, name="-post-")
@@ -306,6 +316,7 @@ def test_a_jobs_deadline_restarts_one_that_never_ran_and_fails_one_that_did(site
     assert len(created_jobs(site, "post")) == 1
 
 
+@pytest.mark.soak
 def test_fifty_passes_in_each_step_change_nothing(site, api, kubelet, audit):
     site.start({"RESYNC_INTERVAL": "1ms"})
     instance = site.running("10.1.0", latest(10), upgrade={"skipBatchedMigrationCheck": False})
@@ -337,6 +348,7 @@ def test_fifty_passes_in_each_step_change_nothing(site, api, kubelet, audit):
     assert api.get("Deployment", WEBSERVICE)["metadata"]["generation"] == 3
 
 
+@pytest.mark.soak
 def test_a_webhook_that_is_down_delays_an_upgrade_and_stops_no_repair(site, api, proxy):
     site.start(proxy=proxy)
     instance = site.running("10.1.0", latest(10))

@@ -28,6 +28,7 @@ def with_registry_database(site, **spec):
     return site.running("10.3.0", latest(10), values, **spec)
 
 
+@pytest.mark.soak
 def test_a_failed_job_of_the_chart_stays_failed_when_it_is_deleted_until_a_retry_has_run_it(
     site, api, kubelet, proxy
 ):
@@ -59,6 +60,7 @@ def test_a_failed_job_of_the_chart_stays_failed_when_it_is_deleted_until_a_retry
     ]
 
 
+@pytest.mark.soak
 def test_a_deleted_migration_gets_a_successor_only_when_its_pod_has_gone(site, api, kubelet):
     instance = site.running("10.3.0", latest(10))
     lingering = kubelet.hold_terminating(api.namespace, name="-pre-")
@@ -75,6 +77,7 @@ def test_a_deleted_migration_gets_a_successor_only_when_its_pod_has_gone(site, a
     instance.runs("10.3.1")
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("first", [False, True], ids=["after the main container", "before it"])
 def test_a_migration_is_judged_by_its_own_container_beside_a_sidecar(site, api, kubelet, cluster, first):
     instance = site.running("10.3.0", latest(10), ONE_RUN)
@@ -98,6 +101,7 @@ def test_a_migration_is_judged_by_its_own_container_beside_a_sidecar(site, api, 
         instance.runs("10.3.1")
 
 
+@pytest.mark.soak
 def test_a_suspended_job_and_a_pod_that_runs_on_are_not_awaited(site):
     unending = [
         workload("Job", "by-hand", spec={"suspend": True}),
@@ -108,6 +112,7 @@ def test_a_suspended_job_and_a_pod_that_runs_on_are_not_awaited(site):
     assert [it["action"] for it in instance.runs("10.3.1")["history"]] == ["Install", "Upgrade"]
 
 
+@pytest.mark.soak
 def test_a_migration_that_never_ran_says_nothing_of_the_database(site, api, kubelet):
     site.publish("10.3.0")
     kubelet.fail_pull(api.namespace, image="v19.9.0")
@@ -123,6 +128,7 @@ def test_a_migration_that_never_ran_says_nothing_of_the_database(site, api, kube
     assert instance.runs("10.3.0")["gitlabVersion"] == "19.3.0"
 
 
+@pytest.mark.soak
 def test_the_output_of_gitlabs_own_batched_check_is_read(site, api, kubelet):
     def waiting(state):
         rows = f"  active | BackfillA,users,id,[]\n  {state} | BackfillB,issues,id,[]\n"

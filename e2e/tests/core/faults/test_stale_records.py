@@ -18,7 +18,11 @@ def has_recovered(status):
     return condition(status, "RecordRecovered") and status["history"][-1]["outcome"] == "Succeeded"
 
 
-@pytest.mark.parametrize("status_too", [False, True], ids=["the record", "the record and the status"])
+@pytest.mark.parametrize(
+    "status_too",
+    [pytest.param(False, marks=pytest.mark.soak), True],
+    ids=["the record", "the record and the status"],
+)
 def test_nothing_older_runs_after_a_restore_of(site, api, audit, status_too):
     instance = site.running("10.3.0", latest(10))
     record, status = instance.copy_record(), instance.status
@@ -60,6 +64,7 @@ def test_a_lost_record_restarts_no_pod_that_has_followed_a_rotation(site, api):
     rotate("the-third-password")
 
 
+@pytest.mark.soak
 def test_a_record_from_before_a_hop_that_is_half_done_takes_nothing_back(site, api, kubelet, audit):
     instance = site.running("10.3.0", latest(10))
     record = instance.copy_record()
@@ -78,6 +83,7 @@ def test_a_record_from_before_a_hop_that_is_half_done_takes_nothing_back(site, a
     assert "BYPASS_SCHEMA_VERSION" not in str(api.get("Deployment", WEBSERVICE)["spec"])
 
 
+@pytest.mark.soak
 def test_a_recreated_resource_never_migrates_its_predecessors_database(site, api, kubelet):
     instance = site.running("10.3.0", latest(10), upgrade=CHECKING)
     with kubelet.hold(api.namespace, name="-batched-", image="v19.4.0") as background:
@@ -113,6 +119,7 @@ def test_another_build_of_the_running_version_is_reached_in_one_hop(site):
     assert [it["version"] for it in history] == ["10.3.0", "10.3.0+patched.1"]
 
 
+@pytest.mark.soak
 def test_a_release_past_the_size_limit_is_refused_at_once_and_one_within_it_has_room_for_every_change(
     site, api
 ):

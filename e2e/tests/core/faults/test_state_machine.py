@@ -162,6 +162,7 @@ def explore(cluster, kubelet, number, *, moves):
             raise failures[0] from None
 
 
+@pytest.mark.soak
 def test_a_short_run_keeps_the_invariants(cluster, kubelet):
     explore(cluster, kubelet, 0, moves=12)
 
@@ -367,12 +368,10 @@ RESTORES = {
         0,
     ),
 }
-IN_CI = ("out of a failed hop", "the resource is recreated during it and after it")
 
 
-@pytest.mark.parametrize(
-    "sequence", [it if it in IN_CI else pytest.param(it, marks=pytest.mark.soak) for it in RESTORES]
-)
+@pytest.mark.soak
+@pytest.mark.parametrize("sequence", RESTORES)
 def test_a_sequence_around_a_restore(cluster, kubelet, sequence):
     moves, restores = RESTORES[sequence]
     with installed(cluster, kubelet) as game:
@@ -400,9 +399,8 @@ STOPS = {
 }
 
 
-@pytest.mark.parametrize(
-    "sequence", [next(iter(STOPS)), *(pytest.param(it, marks=pytest.mark.soak) for it in list(STOPS)[1:])]
-)
+@pytest.mark.soak
+@pytest.mark.parametrize("sequence", STOPS)
 def test_a_sequence_around_a_stop(cluster, kubelet, sequence):
     with installed(cluster, kubelet) as game:
         for played in [*STOPS[sequence], ("recover",)]:

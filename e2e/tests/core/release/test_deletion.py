@@ -31,6 +31,7 @@ def history(status):
     return [(it["action"], it["version"]) for it in status["history"]]
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("propagation", ["Background", "Foreground"])
 def test_deletion_keeps_the_data_and_a_recreated_resource_skips_no_version(
     quick, shared_site, api, propagation
@@ -62,6 +63,7 @@ def test_orphaning_keeps_everything_and_a_recreated_resource_restarts_nothing(qu
     assert owners == {instance.get()["metadata"]["uid"]}
 
 
+@pytest.mark.soak
 def test_deletion_lets_a_migration_finish_and_a_recreated_resource_resumes_its_hop(shared_site, api, kubelet):
     instance = shared_site.create(static("10.3.0"))
     instance.runs("10.3.0")
@@ -126,6 +128,7 @@ def test_a_record_of_a_newer_format_is_refused_and_left_as_it_is(quick, api):
     assert api.get("Secret", RECORD) == newer
 
 
+@pytest.mark.soak
 def test_deleting_the_definitions_keeps_the_data(repository, tmp_path):
     repository.publish(gitlab.package("10.4.0", tmp_path))
     with (

@@ -24,6 +24,7 @@ def classes(api):
     return api.list("GatewayClass", labels={names.RELEASE_NAMESPACE: api.namespace})
 
 
+@pytest.mark.soak
 def test_switching_the_networking_mode_removes_what_the_last_one_rendered(gateway_api, site, api):
     certificates = {"certManager": {"issuerRef": {"name": "acme", "kind": "ClusterIssuer"}}}
     instance = site.running(
@@ -61,6 +62,7 @@ def test_the_gateway_class_goes_with_its_instance_unless_it_is_orphaned(gateway_
     assert classes(api) == []
 
 
+@pytest.mark.soak
 def test_the_render_follows_the_clusters_apis_and_a_failed_discovery_prunes_nothing(
     site, api, cluster, proxy
 ):

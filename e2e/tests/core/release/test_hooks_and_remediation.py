@@ -1,5 +1,7 @@
 """Hooks, chart tests, retries, rollback and uninstall."""
 
+import pytest
+
 from bridge_lab.assertions.waiting import condition, eventually
 from bridge_lab.cluster.manifests import workload
 from bridge_lab.resources.instance import WEBSERVICE, static
@@ -26,6 +28,7 @@ def outcomes(status):
     return [(it["action"], it["outcome"]) for it in status["history"]]
 
 
+@pytest.mark.soak
 def test_hooks_run_by_weight_then_name_one_at_a_time_and_go_as_their_policy_says(
     quick, shared_site, api, kubelet, audit
 ):
@@ -149,6 +152,7 @@ def test_a_failed_first_install_is_uninstalled_and_its_record_stays(quick, api, 
     instance.runs("10.3.0")
 
 
+@pytest.mark.soak
 def test_history_keeps_the_last_ten(quick):
     instance = quick()
     for replicas in range(2, 12):

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from bridge_lab.assertions.waiting import condition
 from bridge_lab.resources import backups
 from bridge_lab.resources.instance import WEBSERVICE, static
@@ -12,6 +14,7 @@ def patch(op, path, value=None, **target):
     return {"target": target, "patch": json.dumps([{"op": op, "path": path, "value": value}])}
 
 
+@pytest.mark.soak
 def test_a_patch_is_applied_reported_and_undone_and_a_bad_one_changes_nothing(quick, api):
     slow = patch(
         "add", "/spec/template/spec/terminationGracePeriodSeconds", 77, name=WEBSERVICE, group="apps"
@@ -52,6 +55,7 @@ def test_a_patch_is_applied_reported_and_undone_and_a_bad_one_changes_nothing(qu
     assert api.get("ConfigMap", "renamed")["metadata"]["ownerReferences"][0]["apiVersion"] == API_VERSION
 
 
+@pytest.mark.soak
 def test_patches_reach_hooks_and_every_job_that_is_made_from_the_render(shared_site, api):
     selector = {"patched": "yes"}
     patches = [

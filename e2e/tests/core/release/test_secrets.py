@@ -21,6 +21,7 @@ def put_back(api, saved):
     api.create(secret(saved["metadata"]["name"]) | {"data": saved["data"]})
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("shape", ["spec", "draft"])
 def test_no_job_or_workload_starts_before_the_gitlabsecrets_is_ready(site, api, start_controller, shape):
     site.publish("10.4.0", secrets_resource=shape)

@@ -52,6 +52,7 @@ def test_a_frozen_instance_is_ready_is_repaired_takes_edits_and_wakes_by_itself(
     assert "nextUpgrade" not in status
 
 
+@pytest.mark.soak
 def test_a_hold_that_is_set_in_prepare_stops_the_hop(site, api, kubelet, audit):
     instance = site.running("10.1.0", latest())
     mark, before = audit.mark(), instance.generations()
@@ -71,6 +72,7 @@ def test_a_hold_that_is_set_in_prepare_stops_the_hop(site, api, kubelet, audit):
     assert waiting_at(instance, "Held")["version"] == "10.2.1"
 
 
+@pytest.mark.soak
 def test_an_age_outlasts_a_restart_and_a_re_index(site):
     instance = site.running("10.1.0", latest(), NO_MIGRATIONS, upgrade={"minimumAge": {"patch": "2d"}})
     site.repository.publish_date = datetime.now(UTC).replace(microsecond=0) - timedelta(days=1)
@@ -99,6 +101,7 @@ def test_an_instance_that_is_down_is_upgraded_once_it_is_up(site, api, kubelet):
     instance.runs("10.1.1")
 
 
+@pytest.mark.soak
 def test_what_cannot_be_followed_is_named_and_opens_nothing(site):
     site.publish("10.1.0")
     # With this interval, only the controller's word of its own writes can wake an instance in time.
@@ -130,6 +133,7 @@ def test_a_predecessor_in_a_namespace_that_the_controller_may_not_read_is_named(
     assert "get gitlabcores in namespace default" in instance.shows("UpgradeRulesValid", "False")["message"]
 
 
+@pytest.mark.soak
 def test_a_new_major_waits_for_servers_that_are_new_enough(site, api, kubelet, audit):
     ingress = {"global.ingress.enabled": True}
     instance = site.running("9.11.0", latest(9), ingress)
@@ -149,6 +153,7 @@ def test_a_new_major_waits_for_servers_that_are_new_enough(site, api, kubelet, a
     assert site.jobs(mark)[:3] == ["servers v18.11.0", "servers v18.11.0", "images v19.0.0"]
 
 
+@pytest.mark.soak
 def test_a_kind_that_only_a_later_hop_needs_is_awaited_before_the_first(site, cluster, stack, audit):
     site.publish("10.1.0")
     site.start({"LIVENESS_TIMEOUT": "10s"})  # It looks for new APIs five times in that.
@@ -171,7 +176,8 @@ def test_a_kind_that_only_a_later_hop_needs_is_awaited_before_the_first(site, cl
     instance.runs("10.3.0")
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(100, marks=[pytest.mark.soak, pytest.mark.timeout(1800)])])
+@pytest.mark.soak
+@pytest.mark.parametrize("count", [3, pytest.param(100, marks=pytest.mark.timeout(1800))])
 def test_waiting_instances_make_no_render_and_no_write(site, audit, count):
     site.publish("10.1.0")
     site.start({"RESYNC_INTERVAL": f"{count // 3}s", "REFERENCE_POLL_INTERVAL": "1m"})

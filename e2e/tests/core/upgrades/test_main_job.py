@@ -2,6 +2,7 @@
 
 import base64
 
+import pytest
 import yaml
 
 from bridge_lab.assertions.waiting import condition, eventually
@@ -88,6 +89,7 @@ def test_a_new_release_is_reached_one_minor_at_a_time_with_no_edit(site, start_c
     assert not audit.forbidden(namespace=api.namespace)
 
 
+@pytest.mark.soak
 def test_a_settled_instance_renders_and_writes_nothing_across_passes_and_a_restart(site, api, audit):
     site.publish("10.3.0")
     controller = site.start({"RESYNC_INTERVAL": "100ms"})
@@ -121,6 +123,7 @@ def test_each_version_type_installs_what_it_selects(site):
         assert instances[name].runs(version)["availableVersion"] == version
 
 
+@pytest.mark.soak
 def test_bundled_charts_serve_a_site_that_pulls_none(site, tmp_path):
     bundle = tmp_path / "bundle"
     bundle.mkdir()

@@ -21,6 +21,7 @@ def heard(receiver, count):
     return [title.partition(": ")[2] for title in receiver.titles()]
 
 
+@pytest.mark.soak
 def test_each_message_comes_once_whenever_the_controller_dies(site, api, kubelet, receiver):
     site.publish("10.1.0")
     site.start({"NOTIFY_URLS": receiver.url, "LOG_LEVEL": "debug"})
@@ -64,6 +65,7 @@ def test_each_message_comes_once_whenever_the_controller_dies(site, api, kubelet
     )
 
 
+@pytest.mark.soak
 def test_a_silent_and_a_broken_receiver_hold_up_nothing_and_miss_nothing(site, stack, receiver):
     silent, broken = stack.enter_context(Receiver()), stack.enter_context(Receiver())
     silent.answering.clear()

@@ -7,7 +7,8 @@ from bridge_lab.resources import restricted
 from bridge_lab.resources.instance import static
 
 
-@pytest.mark.parametrize("openshift", [pytest.param(False, marks=pytest.mark.soak), True])
+@pytest.mark.soak
+@pytest.mark.parametrize("openshift", [False, True])
 def test_every_pod_is_admitted_with_the_manuals_settings(openshift, site, api, audit, stack):
     """Chart 9 has the hooks, and the hop to chart 10 has the check of the servers."""
     if openshift:
@@ -27,6 +28,7 @@ def test_every_pod_is_admitted_with_the_manuals_settings(openshift, site, api, a
         assert f"-{part}" in restricted.started(writes)
 
 
+@pytest.mark.soak
 def test_a_gitaly_that_would_be_refused_is_not_stopped(site, api):
     instance = site.running("10.3.0")
     gitaly = api.get("Pod", "gitlab-gitaly-0")["metadata"]["uid"]

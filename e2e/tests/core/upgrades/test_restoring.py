@@ -23,6 +23,7 @@ def secrets(cluster, namespace, tmp_path):
     return lambda verb: run(*program, verb, *arguments[verb], "-n", namespace, env=cluster.environment())
 
 
+@pytest.mark.soak
 def test_a_stale_record_and_a_lost_pin_do_not_take_gitlab_back(site, secrets):
     instance = site.running("10.3.0")
     stale = site.api.get("Secret", RECORD)["data"]

@@ -1,5 +1,7 @@
 """The rules of unattended upgrades. docs/upgrades.md states them."""
 
+import pytest
+
 from bridge_lab.assertions.waiting import condition, eventually
 from bridge_lab.cluster.manifests import config_map
 from bridge_lab.resources.instance import NO_MIGRATIONS, WEBSERVICE, latest, milestones, static
@@ -15,6 +17,7 @@ def more_passes(site, instance, count=2):
         eventually(lambda: site.passes() > before)  # noqa: B023
 
 
+@pytest.mark.soak
 def test_a_major_upgrade_starts_only_when_the_major_is_raised(site):
     instance = site.running("9.11.0", latest(9), NO_MIGRATIONS | {"global.ingress.enabled": True})
     site.publish("10.1.0", "9.11.1")
@@ -32,6 +35,7 @@ def test_a_major_upgrade_starts_only_when_the_major_is_raised(site):
     ]
 
 
+@pytest.mark.soak
 def test_a_version_below_the_running_one_is_refused_and_the_instance_keeps_running(site, api, audit):
     instance = site.running("10.2.0", latest(10), NO_MIGRATIONS)
     site.publish("10.1.0")
@@ -49,6 +53,7 @@ def test_a_version_below_the_running_one_is_refused_and_the_instance_keeps_runni
     instance.repairs("Service", WEBSERVICE)
 
 
+@pytest.mark.soak
 def test_a_missing_minor_blocks_before_any_change_until_it_is_published(site, audit):
     instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     mark = audit.mark()
@@ -62,6 +67,7 @@ def test_a_missing_minor_blocks_before_any_change_until_it_is_published(site, au
     instance.runs("10.3.0")
 
 
+@pytest.mark.soak
 def test_a_version_that_fails_its_preflight_is_rejected_until_the_spec_changes_or_a_newer_appears(
     site, api, audit
 ):
@@ -96,6 +102,7 @@ def test_a_version_that_fails_its_preflight_is_rejected_until_the_spec_changes_o
     assert "rejectedVersion" not in instance.runs("10.3.1")
 
 
+@pytest.mark.soak
 def test_a_version_whose_objects_the_cluster_refuses_is_rejected(site, audit):
     instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     mark = audit.mark()
@@ -109,6 +116,7 @@ def test_a_version_whose_objects_the_cluster_refuses_is_rejected(site, audit):
     assert site.changes(mark) == []
 
 
+@pytest.mark.soak
 def test_an_upgrade_keeps_its_target_and_its_spec_and_then_takes_up_both(site, api, kubelet):
     instance = site.running("10.1.0", latest(10))
     with kubelet.hold(api.namespace, name="-pre-") as migration:
@@ -154,6 +162,7 @@ def test_holding_upgrades_lets_the_hop_finish_and_starts_no_other(site, api, kub
     assert condition(instance.get(), "Upgradeable")["reason"] == "UpgradesHeld"
 
 
+@pytest.mark.soak
 def test_a_static_change_abandons_a_hop_that_is_still_in_its_first_step(site, api, kubelet, audit):
     instance = site.running("10.1.0")
     site.publish("10.2.0", "10.1.5")
@@ -173,6 +182,7 @@ def test_a_static_change_abandons_a_hop_that_is_still_in_its_first_step(site, ap
     assert instance.children("Job") == []
 
 
+@pytest.mark.soak
 def test_past_its_first_step_a_hop_completes_whatever_static_says(site, api, kubelet):
     instance = site.running("10.1.0")
     site.publish("10.2.0", "10.3.0")
@@ -206,6 +216,7 @@ def test_a_version_reference_is_followed_and_its_loss_changes_nothing(site, api)
     instance.repairs("Service", WEBSERVICE)
 
 
+@pytest.mark.soak
 def test_with_the_repository_down_and_no_cache_the_instance_stays_ready_and_repaired(site, api, tmp_path):
     instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     site.controller.stop()
@@ -225,6 +236,7 @@ def test_with_the_repository_down_and_no_cache_the_instance_stays_ready_and_repa
     instance.runs("10.1.1")
 
 
+@pytest.mark.soak
 def test_a_chart_that_cannot_be_pulled_yet_is_reported_and_tried_for_ever(site):
     instance = site.running("10.1.0", latest(10), NO_MIGRATIONS)
     archive = gitlab.package("10.1.1", site.directory)

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from bridge_lab.assertions.waiting import condition, consistently
 from bridge_lab.kubelet import environment
 from bridge_lab.resources.instance import NO_MIGRATIONS, WEBSERVICE, latest, milestones, static
@@ -12,6 +14,7 @@ CHECKING = {"skipBatchedMigrationCheck": False}
 PIN = "global.gitlabVersion"
 
 
+@pytest.mark.soak
 def test_a_pinned_gitlab_version_is_named_holds_upgrades_and_is_left_a_minor_at_a_time(site, audit):
     instance = site.running("10.4.0", latest(10), {PIN: "19.2.0"})
     site.publish("10.4.1")
@@ -36,6 +39,7 @@ def test_a_pinned_gitlab_version_is_named_holds_upgrades_and_is_left_a_minor_at_
     assert migrations[-2:] == ["pre v19.4.1", "post v19.4.1"]
 
 
+@pytest.mark.soak
 def test_the_failed_hop_of_a_pin_moves_on_to_the_next_patch(site, api, kubelet):
     instance = site.running("10.4.0", latest(10), {PIN: "19.3.0", "gitlab.migrations.backoffLimit": 0})
     kubelet.fail(api.namespace, name="-pre-", image="v19.4.0")
@@ -47,6 +51,7 @@ def test_the_failed_hop_of_a_pin_moves_on_to_the_next_patch(site, api, kubelet):
     assert instance.runs("10.4.1")["gitlabVersion"] == "19.4.1"
 
 
+@pytest.mark.soak
 def test_a_mistyped_pin_can_be_taken_back_though_there_is_no_migrations_job(site, api, kubelet):
     instance = site.running("10.3.0", values=NO_MIGRATIONS)
     kubelet.fail_pull(api.namespace, image="v19.3.99")
@@ -59,6 +64,7 @@ def test_a_mistyped_pin_can_be_taken_back_though_there_is_no_migrations_job(site
     assert instance.runs("10.3.0")["gitlabVersion"] == "19.3.0"
 
 
+@pytest.mark.soak
 def test_the_next_major_follows_one_that_ended_early_once_the_spec_says_where(site):
     instance = site.running("9.10.0", latest(9), NO_MIGRATIONS | {"global.ingress.enabled": True})
     site.publish("10.0.0")
@@ -70,6 +76,7 @@ def test_the_next_major_follows_one_that_ended_early_once_the_spec_says_where(si
     instance.runs("10.0.0")
 
 
+@pytest.mark.soak
 def test_values_cannot_skip_migrations_and_the_status_names_what_was_overridden(site, api, kubelet):
     left_over = {"SKIP_POST_DEPLOYMENT_MIGRATIONS": "false", "BYPASS_SCHEMA_VERSION": "true"}
     instance = site.running(
@@ -85,6 +92,7 @@ def test_values_cannot_skip_migrations_and_the_status_names_what_was_overridden(
     assert not left_over.keys() & environment(api.get("Deployment", WEBSERVICE)["spec"]["template"]).keys()
 
 
+@pytest.mark.soak
 def test_a_chart_whose_defaults_drop_every_route_fails_its_preflight_until_the_values_keep_them(site, audit):
     instance = site.running("9.11.0")
     routes, mark = [it["metadata"]["uid"] for it in instance.children("Ingress")], audit.mark()
@@ -102,6 +110,7 @@ def test_a_chart_whose_defaults_drop_every_route_fails_its_preflight_until_the_v
     assert [it["metadata"]["uid"] for it in instance.children("Ingress")] == routes
 
 
+@pytest.mark.soak
 def test_a_geo_primary_waits_for_a_persons_word_before_its_post_deployment_migrations(site, audit):
     instance = site.running("10.3.0", latest(10), {"global.geo.enabled": True, "global.geo.nodeName": "main"})
     instance.annotate("operator.gitlab.com/geo-ready", "19.3.0")
@@ -116,6 +125,7 @@ def test_a_geo_primary_waits_for_a_persons_word_before_its_post_deployment_migra
     instance.runs("10.4.0")
 
 
+@pytest.mark.soak
 def test_geo_still_waits_when_the_values_can_no_longer_be_read(site, api):
     instance = site.running(
         "10.4.0", values={PIN: "19.3.0", "global.geo": {"enabled": True, "nodeName": "main"}}
@@ -130,6 +140,7 @@ def test_geo_still_waits_when_the_values_can_no_longer_be_read(site, api):
     consistently(lambda: site.jobs()[-1] == "pre v19.4.0")
 
 
+@pytest.mark.soak
 def test_a_higher_memory_limit_reaches_the_first_hops_batched_check(site, api, kubelet):
     def limit(size):
         return {"gitlab.migrations.resources.limits.memory": size, "gitlab.migrations.backoffLimit": 0}
@@ -148,6 +159,7 @@ def test_a_higher_memory_limit_reaches_the_first_hops_batched_check(site, api, k
     instance.runs("10.3.1")
 
 
+@pytest.mark.soak
 def test_an_edit_that_is_taken_up_in_the_background_step_repeats_no_migration_and_no_rollout(
     site, api, kubelet, audit
 ):
@@ -160,7 +172,7 @@ def test_an_edit_that_is_taken_up_in_the_background_step_repeats_no_migration_an
         mark, rollouts = audit.mark(), instance.generations()
 
         instance.set_values(nest({"gitlab.webservice.maxReplicas": 7}))
-        assert names.RETRY in instance.shows("SpecDeferred", "True")["message"]
+        assert "kubectl bridge retry" in instance.shows("SpecDeferred", "True")["message"]
         instance.retry()
         instance.until(lambda it: len(it["history"]) == 3 and it["upgrade"]["step"] == "Background")
         assert api.get("HorizontalPodAutoscaler", WEBSERVICE)["spec"]["maxReplicas"] == 7

@@ -3,6 +3,8 @@
 import re
 import shlex
 
+import pytest
+
 from bridge_lab.assertions.waiting import condition, consistently
 from bridge_lab.cluster import admission
 from bridge_lab.cluster.control_plane import Cluster
@@ -21,6 +23,7 @@ def run_named_command(cluster, message):
     cluster.kubectl(*shlex.split(message.rpartition("run: kubectl ")[2]))
 
 
+@pytest.mark.soak
 def test_a_full_quota_is_quoted_in_a_hop_and_becomes_a_failure_after_the_timeout(site, api):
     instance = site.running("10.3.0", latest(10))
     with admission.pod_quota(api):
@@ -114,6 +117,7 @@ def test_an_instance_that_was_scaled_to_zero_is_not_ready_and_not_started_unaske
     assert all(it["status"]["availableReplicas"] for it in instance.children("Deployment"))
 
 
+@pytest.mark.soak
 def test_mended_values_replace_a_gitaly_pod_that_never_became_ready(repository, tmp_path):
     repository.publish(gitlab.package("10.3.0", tmp_path))
     with (

@@ -26,6 +26,7 @@ def controller(own):
     controller.kill()
 
 
+@pytest.mark.soak
 def test_it_waits_for_its_definition_and_rides_out_an_api_server_restart(own, controller, subject):
     api = own.api.within(own.create_namespace())
     controller.start(wait=False)

@@ -2,6 +2,8 @@ import os
 import signal
 from datetime import timedelta
 
+import pytest
+
 from bridge_lab.assertions.waiting import consistently, eventually
 
 DURATION = timedelta(seconds=6)
@@ -37,6 +39,7 @@ def test_a_standby_is_live_ready_and_idle_until_sigterm_hands_the_lease_over(
     assert lease["spec"]["leaseTransitions"] == 1
 
 
+@pytest.mark.soak
 def test_a_leader_that_cannot_renew_or_was_frozen_stops_writing_before_the_next_one_starts(
     api, audit, proxy, start_controller, scripted, subject
 ):
@@ -65,6 +68,7 @@ def test_a_leader_that_cannot_renew_or_was_frozen_stops_writing_before_the_next_
     assert audit.since(mark).writes(user=second.user, leases=True, resource="leases", code=200) == []
 
 
+@pytest.mark.soak
 def test_a_conflict_over_the_lease_or_its_deletion_does_not_change_the_leader(
     api, audit, proxy, start_controller
 ):

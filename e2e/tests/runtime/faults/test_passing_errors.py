@@ -71,6 +71,7 @@ def survives(audit, proxy):
     return survives
 
 
+@pytest.mark.soak
 def test_one_error_leaves_each_kind_as_it_was(api, start, install, survives, subject, stack):
     lab = stack.enter_context(addons.AddOns())
     lab.publish_tables("19.4.0")
@@ -93,6 +94,7 @@ def test_one_error_leaves_each_kind_as_it_was(api, start, install, survives, sub
     assert api.get("Service", service)
 
 
+@pytest.mark.soak
 def test_errors_show_once_they_last_and_at_once_after_an_edit(start, install, proxy):
     core = start("core")
     instance = install()
