@@ -53,6 +53,8 @@ def test_it_is_the_version_that_the_manual_names(oldest):
 
 
 def test_the_samples_are_accepted_and_the_rules_refuse(oldest):
+    for name in ("gitlab", "gitlab-staging"):
+        oldest.create_namespace(name)
     assert oldest.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", ROOT / "deploy/samples")
     with pytest.raises(ApiError, match="timeZone must be the name of a time zone"):
         Instance(oldest.api.within(oldest.create_namespace())).create(

@@ -7,7 +7,6 @@ import pytest
 from bridge_lab.assertions.waiting import condition, consistently
 from bridge_lab.kubelet import environment
 from bridge_lab.resources.instance import NO_MIGRATIONS, WEBSERVICE, latest, milestones, static
-from bridge_shared.api import names
 from bridge_shared.charts.values import nest
 
 CHECKING = {"skipBatchedMigrationCheck": False}
