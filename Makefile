@@ -26,8 +26,8 @@ lint: setup  ## Style, types and layers
 	$(BIN)/mypy hatch_build.py deploy/image $(MEMBERS:%=%/src)
 	$(BIN)/lint-imports
 
-check: lint  ## Lint, then the unit tests, which start no cluster
-	$(BIN)/pytest -q -n auto packages
+check: lint  ## Lint, then the unit tables, which start no cluster
+	$(BIN)/pytest -q -n auto -m 'not hypothesis' packages
 
 ifndef PACKAGE
 test: lint  ## Lint, then the unit and cluster tests
