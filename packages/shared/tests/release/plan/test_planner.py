@@ -473,3 +473,11 @@ UNINSTALLS = {
 @pytest.mark.parametrize(("snapshot", "keep_record", "expected"), UNINSTALLS.values(), ids=UNINSTALLS)
 def test_uninstall(snapshot, keep_record, expected):
     assert told(plan_uninstall(snapshot, orphaned=is_orphaned(snapshot), keep_record=keep_record)) == expected
+
+
+@pytest.mark.parametrize(("api_version", "orphaned"), [("gateway.networking.k8s.io/v1", True), ("v1", False)])
+def test_an_orphaning_is_seen_though_the_garbage_collector_has_missed_a_new_kind(api_version, orphaned):
+    stripped = served(empty(), obj("Service", "stripped"))
+    del stripped["metadata"]["ownerReferences"]
+    held = served(empty(), obj("Service", "held")) | {"apiVersion": api_version}
+    assert is_orphaned(with_live(EMPTIED, stripped, held)) is orphaned
