@@ -10,7 +10,7 @@ from bridge_lab.servers import tls
 from bridge_lab.servers.serving import Server
 from bridge_shared.kube.client import Kube, guarded
 from bridge_shared.kube.errors import ApiError, ConflictError, NotLeaderError, NotServedError
-from bridge_shared.kube.objects import CONFIG_MAP, Kind
+from bridge_shared.kube.objects import CONFIG_MAP, ORBIT, Kind
 
 
 @pytest.fixture
@@ -155,4 +155,4 @@ async def test_the_server_says_what_has_changed_until_it_has_forgotten(kube, api
     assert names == {"created", "edited", "deleted"}
     assert (await ours_since(later))[0] == set()
     with pytest.raises(ApiError, match="too old"):
-        await kube.changed_since(CONFIG_MAP, "1")
+        await kube.changed_since(ORBIT, "1")  # From before its definition was installed.
