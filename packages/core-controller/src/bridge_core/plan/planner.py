@@ -141,10 +141,7 @@ def _continued(snapshot: GitLabSnapshot, choice: VersionChoice) -> tuple[GitLabR
     if not isinstance(inputs, Inputs) or (frozen_inputs(snapshot, record) and not snapshot.retry_asked):
         return record, choice
     if _edit_comes_first(snapshot, inputs):
-        waits = (
-            Reason.UPGRADE_PENDING,
-            ("Bridge applies the edit of the spec first, and then continues the upgrade."),
-        )
+        waits = Reason.UPGRADE_PENDING, "Bridge applies the edit first, and then continues the upgrade."
         return changes.end_upgrade(abandon(record, snapshot.now)), VersionChoice(record.version, waits=waits)
     return changes.set_inputs(record, inputs.to_json(), snapshot.owner.uid), choice
 
