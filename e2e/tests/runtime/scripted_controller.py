@@ -22,7 +22,7 @@ class Scripted(Controller[GitLabSecrets]):
     finalizer = "example.test/scripted"
     watches = (Watch(SECRET, "owner", name_label="owner"),)
 
-    async def reconcile(self, run):
+    async def reconcile(self, run):  # noqa: C901
         script = run.resource.metadata.annotations
         log.info("pass", extra={"note": script.get("note")})
         match script.get("do"):
@@ -38,6 +38,11 @@ class Scripted(Controller[GitLabSecrets]):
             case "wait":
                 while not await run.kube.get(SECRET, run.namespace, "gate"):  # noqa: ASYNC110
                     await asyncio.sleep(0.2)
+            case "dawdle":
+                await asyncio.sleep(1)
+            case "start-job":  # A Secret stands in for the Job, since its change also brings a pass.
+                run.has_started_job = True
+                await self._write(run, labels={"owner": run.name})
             case "hang":
                 await asyncio.Event().wait()
             case "deadlock":
@@ -54,8 +59,8 @@ class Scripted(Controller[GitLabSecrets]):
             raise TransientError(Reason.API_ERROR, "Cannot clean up yet.")
         return True
 
-    async def _write(self, run):
-        metadata = {"namespace": run.namespace, "name": "written"}
+    async def _write(self, run, **more):
+        metadata = {"namespace": run.namespace, "name": "written", **more}
         await run.kube.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})
 
 

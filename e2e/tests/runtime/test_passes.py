@@ -125,6 +125,23 @@ def test_a_child_wakes_its_owner_and_no_other(api, controller, subject):
     consistently(lambda: len(other.passes(controller)) == 2, 0.5)
 
 
+def test_a_change_by_someone_else_gets_its_pass_ahead_of_the_queue(api, controller, subject):
+    one = subject(api, finalizers=ADDED)
+    one.shows()
+    queued = [subject(api, f"queued-{number}", finalizers=ADDED, do="dawdle") for number in range(10)]
+    eventually(lambda: controller.metrics()["bridge_queue_depth"] >= 5)
+    api.create(secret("") | {"metadata": {"name": "changed", "labels": {"owner": one.name}}})
+
+    repair = eventually(lambda: one.passes(controller)[1])
+    assert repair["time"] < eventually(lambda: queued[-2].passes(controller)[0])["time"]
+    queued[-1].shows()
+
+
+def test_the_pass_after_the_start_of_a_job_comes_a_second_later(api, controller, subject):
+    one = subject(api, finalizers=ADDED, do="start-job")
+    assert eventually(lambda: gaps(one.passes(controller)))[0] >= 1
+
+
 def test_any_number_of_held_up_or_failing_resources_leaves_room_for_another(api, controller, subject):
     held = [subject(api, f"held-{number}", do="hang") for number in range(40)]
     for number in range(5):

@@ -13,6 +13,7 @@ _MAX_OUTPUT_BYTES = 64 * 2**20
 _MAX_HELM_PROCESSES = 2  # Each takes a core and about 125 MiB.
 # Collecting garbage less often saves a third of a render's CPU time, for 25 MiB.
 _GO_TUNING = {"GOGC": "400", "GOMEMLIMIT": "256MiB"}
+_NICENESS = 10  # Renders must not take the CPU from repairs, the Lease and the probes.
 _helm_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 
@@ -73,6 +74,8 @@ async def run(
     except OSError as error:
         raise UnfinishedError(f"{name} cannot be started: {error.strerror}") from None
     assert child.stdin and child.stdout and child.stderr
+    with contextlib.suppress(OSError):  # It has ended, or its priority is lower still.
+        os.setpriority(os.PRIO_PROCESS, child.pid, _NICENESS)
     try:
         async with asyncio.timeout(timeout):
             child.stdin.write(stdin)

@@ -15,7 +15,7 @@ from bridge_shared.kube.objects import Kind
 from bridge_shared.runtime import logs, metrics
 from bridge_shared.runtime.controller import Controller, Key, PostponedError, Watch
 from bridge_shared.runtime.passes import PassResult, run_pass
-from bridge_shared.runtime.scheduling import watches
+from bridge_shared.runtime.scheduling import heap, watches
 from bridge_shared.runtime.scheduling.polls import Poller
 from bridge_shared.runtime.scheduling.queue import WorkQueue
 from bridge_shared.runtime.settings import Settings
@@ -23,7 +23,9 @@ from bridge_shared.runtime.streak import Streak
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 4  # In each lane. More would only share the same core, and each holds a whole release in memory.
+# Passes share one core, so more at once would only slow a repair down. Each holds a whole release in memory.
+_AT_ONCE = 2
+_URGENT_AT_ONCE = 4
 _HELD_UP_SECONDS = 3
 # A new Job and its pod change several times at once, and Kubernetes updates the Job only a second later.
 _JOB_START_SECONDS = 1
@@ -70,6 +72,7 @@ class LeaderTerm:
                 for watcher in self._watchers:
                     tasks.create_task(watcher.run())
                 tasks.create_task(self._check_watches())
+                tasks.create_task(heap.keep_trimmed())
                 await self._first_lists()
                 tasks.create_task(self._dispatch(tasks, urgent=True))
                 await self._dispatch(tasks, urgent=False)
@@ -116,14 +119,14 @@ class LeaderTerm:
         """
         running: set[asyncio.Task[None]] = set()
         held_up: set[asyncio.Task[None]] = set()
-        room = _AT_ONCE
+        room = usual = _URGENT_AT_ONCE if urgent else _AT_ONCE
         while True:
             while len(running - held_up) >= room:
                 ended, running = await asyncio.wait(
                     running, timeout=_HELD_UP_SECONDS, return_when=asyncio.FIRST_COMPLETED
                 )
                 # While any pass ends, the others are only queueing, as for Helm. More would not help.
-                held_up, room = (held_up - ended, _AT_ONCE) if ended else (set(running), 2 * room)
+                held_up, room = (held_up - ended, usual) if ended else (set(running), 2 * room)
             key = await self._queue.take(urgent=urgent)
             self._passes[key] = task = tasks.create_task(self._work(key, urgent))
             task.add_done_callback(partial(self._done, key))
