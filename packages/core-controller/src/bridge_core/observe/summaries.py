@@ -40,7 +40,7 @@ async def summaries(
 async def _read(run: Pass[Any], kind: Kind, name: str) -> Summary | ApiError | None:
     every = run.settings.reference_poll_interval
     try:
-        obj = await run.kube.get(kind, run.namespace, name)
+        obj = run.found.get((kind, name)) or await run.kube.get(kind, run.namespace, name)
     except ApiError as error:
         run.poll(kind, name, None, every)
         return error
