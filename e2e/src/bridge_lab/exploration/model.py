@@ -28,6 +28,7 @@ class Model:
         self.post_begun = _EMPTY
         self.post_done = _EMPTY
         self.batched_done = _EMPTY
+        self._installed = _EMPTY  # The first version, which no hop has led to.
         self._gitaly = _EMPTY  # It follows the chart, since `global.gitlabVersion` does not reach its image.
         self.archives = Archives()
         self.restores: list[Pod] = []  # Those that have started.
@@ -150,6 +151,8 @@ class Model:
                 self.batched_done == self.post_done,
                 f"{pod} starts before the batched migrations of {self.post_done} were seen to end",
             )
+        if self.begun == _EMPTY:
+            self._installed = pod.version
         self.begun = pod.version
         if pod.role is Role.ALL_MIGRATIONS:
             self.post_begun = pod.version
@@ -259,7 +262,10 @@ class Model:
         due = {Role.RAILS: version, Role.GITALY: Version.parse(application_version(status["version"]))}
         others = [it for it in self._running(*SERVERS) if it.version != due[it.role] and not it.terminating]
         _require(not others, f"{claim}, beside {_names(others)}")
-        if status["history"] and status["history"][-1]["action"] == "Upgrade":
+        last = status["history"][-1] if status["history"] else {}
+        # An install waits for no batched migrations, and a first hop may be dropped before it has asked.
+        is_as_installed = version == self._installed and last.get("outcome") in ("Superseded", "Failed")
+        if last.get("action") == "Upgrade" and not is_as_installed:
             _require(
                 self.batched_done == version, f"{claim}, but its batched migrations were not seen to end"
             )

@@ -320,7 +320,7 @@ class Moves:
     def await_stop(self) -> None:
         """Advance until the status says that it has stopped."""
         deadline = time.monotonic() + _SECONDS_TO_RESTORE
-        while self.site.instance.status["phase"] != "Stopped":
+        while self.site.instance.status.get("phase") != "Stopped":  # A new resource has none yet.
             assert time.monotonic() < deadline, recovery.advice(self.site.instance.get())
             self.site.let_through(self.site.gates.waiting(self.site.model()))
             self._settle()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bridge_shared.api.reasons import charts
-from bridge_shared.api.reasons.release import ConditionType, Operation, Phase, Reason
+from bridge_shared.api.reasons.release import ConditionType, Operation, Outcome, Phase, Reason
 from bridge_shared.errors import FinalError, TransientError
 from bridge_shared.kube.objects import JOB, Object, dig, name_of
 from bridge_shared.release.model.plan import DeleteUnwanted, Plan
@@ -154,7 +154,9 @@ def _released(report: Report, snapshot: Snapshot, plan: Plan) -> None:
     elif change and change.step != TEST:
         report.condition(ConditionType.RELEASED, None, Reason.PROGRESSING, _progress(change, plan))
     elif revision := snapshot.latest:  # A predecessor's success is not this resource's.
-        first = all(entry.action in (Operation.INSTALL, Operation.TEST) for entry in record.history)
+        # A change that was dropped, as an upgrade is at a hold, has succeeded at nothing.
+        done = (it for it in record.history if it.outcome in (Outcome.SUCCEEDED, Outcome.IN_PROGRESS))
+        first = all(entry.action in (Operation.INSTALL, Operation.TEST) for entry in done)
         reason = Reason.INSTALL_SUCCEEDED if first else Reason.UPGRADE_SUCCEEDED
         report.condition(ConditionType.RELEASED, True, reason, f"Chart {revision.version} has rolled out.")
         report.ready(reason, f"Chart {revision.version} is running.")

@@ -417,6 +417,36 @@ def test_a_failed_prune_is_in_the_status():
     )
 
 
+def ended(snapshot, operation, outcome):
+    failing = {"failure": failure("Any")} if outcome == "fails" else {}
+    record = changing(snapshot, OLD, operation=operation, **failing).record
+    if outcome == "succeeds":
+        return replace(
+            snapshot, record=changes.finish(record, record.change, uid="uid", tested=False, now=NOW)
+        )
+    return replace(snapshot, record=changes.abandon(record, NOW))
+
+
+@pytest.mark.parametrize(
+    ("later", "reason"),
+    [
+        ([], "InstallSucceeded"),
+        ([("Upgrade", "succeeds")], "UpgradeSucceeded"),
+        ([("Update", "succeeds")], "UpgradeSucceeded"),
+        ([("Upgrade", "is dropped")], "InstallSucceeded"),
+        ([("Upgrade", "fails")], "InstallSucceeded"),
+        ([("Upgrade", "succeeds"), ("Upgrade", "is dropped")], "UpgradeSucceeded"),
+    ],
+)
+def test_only_a_change_that_has_rolled_out_is_reported_as_a_success(later, reason):
+    snapshot = running()
+    for operation, outcome in [("Install", "succeeds"), *later]:
+        snapshot = ended(snapshot, operation, outcome)
+    report = release_status(snapshot, planned(snapshot), Procedure())
+    conditions = report.applied_to(snapshot.resource.status, 1, NOW).conditions
+    assert [it.reason for it in conditions if it.type == "Released"] == [reason]
+
+
 def failed(snapshot, target=NEW, operation="Update", **fields):
     return changing(snapshot, target, operation=operation, **{"failure": failure("Any")} | fields)
 
