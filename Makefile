@@ -31,7 +31,7 @@ check: lint  ## Lint, then the unit tables, which start no cluster
 
 ifndef PACKAGE
 test: lint  ## Lint, then the unit and cluster tests
-	$(BIN)/pytest -n 4 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 else
 OWN := .venv/packages/$(PACKAGE)
 test: | $(BIN)/uv  ## With PACKAGE=shared, say: that package's tests, with only its declared dependencies

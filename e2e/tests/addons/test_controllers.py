@@ -67,6 +67,7 @@ def test_only_the_first_apply_waits_for_gitlab(api, gitlab):
     siphon.shows("Initialized", "False", "GitLabNotReady", phase="Running", instance="gitlab")
 
 
+@pytest.mark.soak
 def test_patches_apply_to_both_add_ons(api, gitlab):
     gitlab()
     text = "- {op: add, path: /spec/minReadySeconds, value: 1}"
@@ -78,6 +79,7 @@ def test_patches_apply_to_both_add_ons(api, gitlab):
         assert {it["spec"].get("minReadySeconds") for it in addon.children("Deployment")} == {1}
 
 
+@pytest.mark.soak
 def test_a_moved_tag_rolls_the_pods_once_and_an_outage_changes_nothing(api, gitlab, lab, audit, controllers):
     def push(files):
         return lab.registry.push_image("moving", "v19.4.0", [tables_layer(files)])["digest"]
@@ -139,6 +141,7 @@ def test_bad_inputs_are_named_and_a_version_can_come_from_a_config_map(api, gitl
     siphon.repairs("ServiceAccount", f"{PRODUCER}-sa")
 
 
+@pytest.mark.soak
 def test_a_slot_that_is_shared_stopped_or_left_behind_has_a_lasting_warning(api, gitlab):
     def notes():
         return api.list("ConfigMap", labels="siphon.apps.gitlab.com/retained-slot")
@@ -217,6 +220,7 @@ def test_an_orbit_waits_refuses_and_takes_nats_from_its_siphon(api, gitlab, kube
     assert generations(orbit) == {1}
 
 
+@pytest.mark.soak
 def test_the_endpoint_is_read_from_the_render_and_namesakes_keep_apart(
     api, gitlab, kubelet, audit, controllers
 ):
@@ -258,6 +262,7 @@ def test_the_endpoint_is_read_from_the_render_and_namesakes_keep_apart(
     assert by_siphon and by_orbit and not by_siphon & by_orbit
 
 
+@pytest.mark.soak
 def test_an_older_record_takes_no_edit_back_and_a_full_quota_is_quoted(api, gitlab):
     gitlab()
     siphon = AddOn(api, addons.siphon()).create()
@@ -310,6 +315,7 @@ def test_a_siphon_names_the_values_that_it_overrides(api, gitlab):
     assert not condition(siphon.ready(), "ValuesOverridden")
 
 
+@pytest.mark.soak
 def test_a_failed_chart_test_uninstalls_a_first_install_and_rolls_back_a_change(api, gitlab, kubelet):
     gitlab()
     AddOn(api, addons.siphon()).create()

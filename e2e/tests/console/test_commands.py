@@ -268,6 +268,7 @@ def test_status_says_when_and_why_and_an_emergency_does_not_wait(install, bridge
     instance.runs("10.2.0")
 
 
+@pytest.mark.soak
 def test_a_backup_is_taken_followed_and_listed(with_toolbox, controller, api, bridge, kubelet):
     instance = with_toolbox(api)
     instance.runs("10.1.0")

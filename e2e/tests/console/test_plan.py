@@ -306,6 +306,7 @@ def test_what_would_be_refused_is_named_with_the_controllers_reason(site, cluste
     assert "Plan: 10.2.0 -> 10.2.3 -> 10.3.0:" in shown
 
 
+@pytest.mark.soak
 def test_a_plan_says_what_the_upgrade_will_wait_for(site):
     site.merge(core(static("10.2.0")))
     site.instance.runs("10.2.0")
@@ -394,6 +395,7 @@ def test_with_no_cluster_it_renders_and_lists_the_path_for_a_mirror(plan):
     assert "this chart is broken" in plan([core(static("10.0.0"))], code=1, text=True)
 
 
+@pytest.mark.soak
 def test_a_plan_shows_what_patches_do_and_which_match_nothing(site, plan):
     def patched(*operations, name="gitlab-webservice-default"):
         patch = {"target": {"kind": "Deployment", "name": name}, "patch": json.dumps(operations)}

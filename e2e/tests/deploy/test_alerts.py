@@ -120,6 +120,7 @@ def check(run, groups, tmp_path):
     return check
 
 
+@pytest.mark.soak
 def test_each_alert_fires_for_its_fault_only(check, rules):
     assert rules.keys() == CASES.keys()
     check(

@@ -79,6 +79,7 @@ def installing(version, **fields):
     return Change(number=1, operation="Install", holder="", base=[], target=target, since=datetime.now(UTC))
 
 
+@pytest.mark.soak
 def test_the_restore_drill(controller, site, site_at, backup, namespace):
     site.apply().reports()
     put_record(site, uid="old", version="10.3.2", schema_version="10.3.2")

@@ -62,6 +62,7 @@ def test_gitlab_core(index, foreign_kinds, api, kubelet, repository, start_contr
 
 
 @each(specs.siphon(port=1))
+@pytest.mark.soak
 def test_siphon(index, api, lab, port, start_controller):
     start_controller("gitlab-siphon-controller", wait=False, **lab.options)
     specs.prepare_siphon(api)
@@ -70,6 +71,7 @@ def test_siphon(index, api, lab, port, start_controller):
 
 
 @each(specs.orbit(port=1))
+@pytest.mark.soak
 def test_orbit(index, api, lab, port, start_controller):
     start_controller("gitlab-orbit-controller", wait=False, **lab.options)
     specs.prepare_orbit(api, port)

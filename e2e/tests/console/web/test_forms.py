@@ -29,6 +29,7 @@ def field(page, path):
     return page.locator(f'[id="{path}"]')
 
 
+@pytest.mark.soak
 def test_two_edits_are_merged_by_key_and_only_a_true_conflict_is_asked_about(page, link, idle, namespace):
     idle.edit(certificates={"customCAs": [{"secret": "first"}]})
     edit(page, link, namespace)
@@ -126,6 +127,7 @@ def test_each_objection_stands_beside_its_field_in_words(page, link, idle, names
     )
 
 
+@pytest.mark.soak
 def test_input_survives_a_switch_a_failed_save_and_a_reload_and_leaving_asks(page, faulty, idle, namespace):
     (link, proxy), asked = faulty, []
     edit(page, link, namespace)

@@ -208,6 +208,7 @@ def test_lists_are_edited_and_yaml_comes_first_under_gitops(page, link, idle, na
     }
 
 
+@pytest.mark.soak
 def test_a_siphon_and_an_orbit_are_added_from_the_chain(page, link, idle, api, namespace):
     visit(page, link, f"/gitlabs/{namespace}/gitlab")
     for title, manifest in (("Siphon", addons.siphon()), ("Orbit", addons.orbit())):

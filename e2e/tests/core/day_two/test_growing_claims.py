@@ -65,6 +65,7 @@ def test_the_claims_grow_with_no_restart_and_never_shrink(with_class, api):
     assert (instance.pods(), api.get(CLAIM, NAME)["metadata"]["uid"]) == (pods, uid)
 
 
+@pytest.mark.soak
 def test_a_class_that_cannot_grow_is_named_and_nothing_changes(with_class, site, api):
     instance = with_class(f"fixed-{api.namespace}", expands=False)
     mark = site.audit.mark()

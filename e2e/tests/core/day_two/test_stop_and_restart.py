@@ -174,6 +174,7 @@ def test_a_restart_rolls_gitaly_first_and_each_pod_once(install, site, api, kube
     assert instance.generations() == {app: it + 1 + (app == "sidekiq") for app, it in generations.items()}
 
 
+@pytest.mark.soak
 def test_a_secret_that_only_the_values_name_rolls_exactly_its_pods_once(install, site, api):
     instance = install()
     generations = instance.generations()

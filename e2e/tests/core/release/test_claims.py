@@ -1,5 +1,7 @@
 """A claim only grows."""
 
+import pytest
+
 from bridge_lab.assertions.waiting import condition, eventually
 from bridge_lab.cluster import manifests
 from bridge_lab.resources.instance import static
@@ -20,6 +22,7 @@ def size_of(obj):
     return obj["spec"]["resources"]["requests"]["storage"]
 
 
+@pytest.mark.soak
 def test_a_claim_that_was_enlarged_by_hand_stays_so_through_repairs_and_upgrades(quick, api):
     def provision(size):
         status = {"phase": "Bound", "capacity": {"storage": size}}

@@ -1,5 +1,7 @@
 """Drift: what is put back, what is left alone, and the `suspend` annotation."""
 
+import pytest
+
 from bridge_lab.assertions.waiting import condition, consistently, eventually
 from bridge_lab.cluster.manifests import config_map
 from bridge_lab.resources.instance import WEBSERVICE
@@ -65,6 +67,7 @@ def test_fields_that_others_add_and_quantities_the_server_rewrites_are_no_drift(
     assert {"name": "THEIRS", "value": "1"} in web_container(api)["env"]
 
 
+@pytest.mark.soak
 def test_warn_reports_off_says_nothing_and_correct_then_repairs(quick, api):
     instance = quick(
         {"extraObjects": [config_map("extra", {"a": "ours"})]}, release={"driftDetection": {"mode": "Warn"}}
@@ -112,6 +115,7 @@ def test_ignored_fields_and_objects_are_left_while_the_rest_is_corrected(quick, 
     eventually(lambda: api.get("ConfigMap", "ruled")["data"]["a"] == "ours")
 
 
+@pytest.mark.soak
 def test_a_foreign_choice_in_a_union_field_is_cleared(quick, api):
     instance = quick({"gitlab.webservice.extraEnv": {"MINE": "ours", "ENABLE_BOOTSNAP": "0"}})
     env = web_container(api)["env"]

@@ -1,5 +1,6 @@
 """Many instances share one fetch of the repository's index, however large."""
 
+import pytest
 import yaml
 
 from bridge_lab.assertions.waiting import eventually
@@ -8,6 +9,7 @@ from bridge_lab.resources.instance import latest
 INSTANCES = 20
 
 
+@pytest.mark.soak
 def test_a_60_mb_index_is_fetched_once_in_bounded_memory_while_probes_answer(site, api):
     other = {"name": "other", "description": "x" * 1900, "urls": ["other.tgz"], "version": "1.0.0"}
     entry = yaml.safe_dump([other]).replace("\n", "\n  ").rstrip()

@@ -90,6 +90,7 @@ def test_tests_run_when_asked_for_and_once(quick, shared_site, api):
     assert [it.verb for it in shared_site.writes(resource="pods")] == ["create", "delete"]
 
 
+@pytest.mark.soak
 def test_a_failed_test_is_retried_and_then_rolled_back(quick, shared_site, api, kubelet):
     policy = {"test": {"enabled": True}, "remediation": {"retries": 1, "strategy": "Rollback"}}
     instance = quick(release=policy)

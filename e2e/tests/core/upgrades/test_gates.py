@@ -91,6 +91,7 @@ def test_an_age_outlasts_a_restart_and_a_re_index(site):
     assert waiting_at(instance, "Age")["version"] == "10.1.2"
 
 
+@pytest.mark.soak
 def test_an_instance_that_is_down_is_upgraded_once_it_is_up(site, api, kubelet):
     instance = site.running("10.1.0", latest(), NO_MIGRATIONS)
     with kubelet.never_ready(api.namespace, labels={"app": "gitaly"}):
