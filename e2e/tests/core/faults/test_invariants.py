@@ -1,4 +1,4 @@
-"""The state machine's invariants of backups and restores can fail: each is shown a history that breaks it."""
+"""The state machine's invariants of backups, restores and success are shown histories that break them."""
 
 import itertools
 import json
@@ -7,7 +7,7 @@ import pytest
 
 from bridge_lab.exploration.history import Change
 from bridge_lab.exploration.model import Model, Violation
-from bridge_lab.exploration.pods import BACKUP_ID, EDIT
+from bridge_lab.exploration.pods import BACKUP_ID, CHART_JOB, EDIT
 from bridge_lab.resources.instance import KIND
 from bridge_shared.api import names
 
@@ -16,11 +16,11 @@ RUNNING = {"phase": "Running", "containerStatuses": [{"state": {"running": {}}}]
 _numbers = itertools.count()
 
 
-def pod(work, version, exit_code=0, backup="one"):
+def pod(work, version, exit_code=0, backup="one", script="/scripts/db-migrate"):
     """One that ends with that code, or with None runs on."""
     name, is_server = f"gitlab-{work}-{next(_numbers)}", work in ("gitaly", "webservice")
     env = [{"name": BACKUP_ID, "value": backup}] * (work in ("backup", "check", "restore"))
-    main = {"image": f"image:v{version}", "args": ["/scripts/db-migrate"], "env": env}
+    main = {"image": f"image:v{version}", "args": [script], "env": env}
     metadata = {"name": name, "uid": name, "labels": {"app": work}}
     started = {
         "kind": "Pod",
@@ -118,3 +118,29 @@ def test_a_restore_that_is_retried_puts_the_backups_versions_back():
     again = [*retry, *restore_job(), *pod("restore", OLD), *pod("webservice", OLD, None)]
     model = Model([*INSTALLED, *WITH_RULE, *HALF_RESTORED, *again])
     assert (str(model.begun), str(model.post_done), len(model.restores)) == (OLD, OLD, 2)
+
+
+def success(version, action, outcome):
+    """The chart's own Job ends, and then the status reports a success, with that as its last entry."""
+    released = {"type": "Released", "status": "True", "reason": "UpgradeSucceeded", "observedGeneration": 1}
+    history = [{"action": action, "outcome": outcome}]
+    versions = {"version": version.replace("19.", "10."), "gitlabVersion": version}
+    return [*pod(CHART_JOB, version), *resource(conditions=[released], history=history, **versions)]
+
+
+@pytest.mark.parametrize(
+    ("hop", "version", "outcome"),
+    [([], OLD, "Succeeded"), (HOP, NEW, "Succeeded"), (HOP, NEW, "Superseded"), (HOP, NEW, "Failed")],
+)
+def test_no_success_after_an_upgrade_until_the_batched_migrations_have_ended(hop, version, outcome):
+    with pytest.raises(Violation, match="batched migrations were not seen to end"):
+        Model([*INSTALLED, *hop, *success(version, "Upgrade", outcome)])
+    batched = pod("migrations", version, script="wait for the batched migrations")
+    model = Model([*INSTALLED, *hop, *batched, *success(version, "Upgrade", outcome)])
+    assert str(model.batched_done) == version
+
+
+@pytest.mark.parametrize("outcome", ["Superseded", "Failed"])
+def test_an_install_whose_first_upgrade_was_dropped_owes_no_batched_migrations(outcome):
+    model = Model([*INSTALLED, *success(OLD, "Upgrade", outcome)])
+    assert model.batched_done < model.post_done

@@ -1,0 +1,52 @@
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+
+from bridge_core.observe.summaries import summaries
+from bridge_shared.kube.errors import ApiError
+from bridge_shared.kube.objects import SECRET
+from bridge_shared.runtime.controller import Pass
+from bridge_shared.runtime.report import Report
+from bridge_shared.runtime.settings import Settings
+
+PRESENT, ABSENT, UNREADABLE = ((SECRET, name) for name in ("present", "absent", "unreadable"))
+
+
+class StandInKube:
+    def __init__(self):
+        self.reads = []
+
+    async def get(self, kind, namespace, name):
+        self.reads.append((kind, name))
+        if (kind, name) == UNREADABLE:
+            raise ApiError(500, "no")
+        secret = {"kind": "Secret", "metadata": {"resourceVersion": "1"}, "data": {"key": "eA=="}}
+        return None if (kind, name) == ABSENT else secret
+
+
+def new_pass(unchanged=()):
+    resource = SimpleNamespace(metadata=SimpleNamespace(namespace="gitlab"))
+    return Pass(resource, StandInKube(), Settings(), Report(), datetime.now(UTC), "one", unchanged=unchanged)
+
+
+async def test_a_pass_reads_a_secret_once():
+    run = new_pass()
+    await run.read(*PRESENT)
+    first, second = [await summaries(run, [PRESENT]) for _ in range(2)]
+    assert run.kube.reads == [PRESENT]
+    assert first == second
+    assert set(first[PRESENT].digests) == {"", "key"}
+
+
+@pytest.mark.parametrize(
+    ("subject", "afresh", "is_read_again"),
+    [(PRESENT, (), False), (PRESENT, (PRESENT,), True), (ABSENT, (), True), (UNREADABLE, (), True)],
+)
+async def test_the_next_pass_reuses_only_a_summary_that_still_holds(subject, afresh, is_read_again):
+    first = new_pass()
+    await summaries(first, [subject])
+    second = new_pass(unchanged=first.polls)
+    await summaries(second, [subject], afresh)
+    assert second.kube.reads == [subject] * is_read_again
+    assert [(it.kind, it.name) for it in second.polls] == [subject]
