@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -52,6 +53,21 @@ def test_the_callback_comes_between_a_write_and_its_answer(client, proxy, api):
     for name in "abc":
         steps.append(client.create(secret(name))["metadata"]["name"])
     assert steps == ["a", "2 stored", "b", "c"]
+
+
+def test_lifting_a_rule_waits_for_a_callback_that_has_begun(client, proxy):
+    steps = []
+
+    def slowly():
+        time.sleep(0.5)
+        steps.append("called back")
+
+    with ThreadPoolExecutor(1) as pool:
+        with proxy.after_write(1, slowly) as rule:
+            pool.submit(client.create, secret("a"))
+            rule.wait()
+        steps.append("lifted")
+    assert steps == ["called back", "lifted"]
 
 
 def test_a_watch_passes_events_until_it_is_expired(client, proxy, api):

@@ -89,7 +89,7 @@ class Proxy:
         self.certificate = tls.issue(directory, key_identifiers=key_identifiers)
         self.requests: list[Request] = []
         self._rules: list[ProxyRule] = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A callback may lift a rule.
         self._closed = threading.Event()
 
     def __enter__(self) -> Self:
@@ -133,7 +133,8 @@ class Proxy:
     def after_write(self, count: int, then: Callable[[], object], **match: Unpack[Match]) -> ProxyRule:
         """Call `then` once the server has made the `count`th matching write, before the client hears of it.
 
-        Refused writes do not count, nor do dry runs and Leases unless matched for by name.
+        Refused writes do not count, nor do dry runs and Leases unless matched for by name. Once the rule
+        is lifted, `then` has either ended or will not be called.
         """
 
         def at_count() -> None:
@@ -158,9 +159,16 @@ class Proxy:
     def _add(self, fault: Fault, times: int | None, match: Match) -> ProxyRule:
         if unknown := match.keys() - Match.__annotations__.keys():
             raise TypeError(f"Requests cannot be matched by {', '.join(unknown)}")
-        rule = ProxyRule(fault, lambda request: _matches(request, match), times=times)
+        rule = ProxyRule(
+            fault, lambda request: _matches(request, match), times=times, on_lift=self._await_callbacks
+        )
         self._rules.append(rule)
         return rule
+
+    def _await_callbacks(self) -> None:
+        """They run under the lock. A test may see a write before its callback, such as a kill, has ended."""
+        with self._lock:
+            pass
 
     def _catch(self, request: Request, *kinds: str) -> ProxyRule | None:
         with self._lock:
