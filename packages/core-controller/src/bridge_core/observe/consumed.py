@@ -22,8 +22,9 @@ async def follow_consumed(run: Pass[Any], snapshot: GitLabSnapshot) -> GitLabSna
     record = snapshot.record
     objects = [*snapshot.live.values(), *(record.newest.objects if record.newest else ())]
     own = set(map(identity, objects))  # The chart restarts pods for these itself.
-    read = {it for obj in filter(is_workload, objects) for it in pods.consumed_by(obj)}
-    read = {it for it in read if f"/{it.kind}/{it.name}" not in own}
+    consumed = {it for obj in filter(is_workload, objects) for it in pods.consumed_by(obj)}
+    # A set's order differs between processes, and all of them should write the same record.
+    read = sorted(it for it in consumed if f"/{it.kind}/{it.name}" not in own)
     generated = {(SECRET, name) for name in generated_secrets(record)}
     # In Prepare the chart adds what a new version needs, and the pods that need it are yet to come.
     is_preparing = record.change is not None and (record.change.step or "").startswith("Prepare")

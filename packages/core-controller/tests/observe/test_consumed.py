@@ -3,12 +3,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from bridge_core.observe.consumed import follow_consumed
 from bridge_core.observe.summaries import summaries
 from bridge_shared.kube.errors import ApiError
 from bridge_shared.kube.objects import SECRET
 from bridge_shared.runtime.controller import Pass
 from bridge_shared.runtime.report import Report
 from bridge_shared.runtime.settings import Settings
+
+from ..plan.world import World
 
 PRESENT, ABSENT, UNREADABLE = ((SECRET, name) for name in ("present", "absent", "unreadable"))
 
@@ -50,3 +53,13 @@ async def test_the_next_pass_reuses_only_a_summary_that_still_holds(subject, afr
     await summaries(second, [subject], afresh)
     assert second.kube.reads == [subject] * is_read_again
     assert [(it.kind, it.name) for it in second.polls] == [subject]
+
+
+async def test_every_process_records_what_pods_read_in_the_same_order():
+    names = [f"secret-{number:02}" for number in range(20)]
+    pod = {"volumes": [{"secret": {"secretName": name}} for name in reversed(names)]}
+    workload = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}}
+    world = World()
+    world.live = {"web": workload | {"spec": {"template": {"spec": pod}}}}
+    snapshot = await follow_consumed(new_pass(), world.snapshot("10.1.0"))
+    assert list(snapshot.record.consumed) == [f"Secret/{name}/" for name in names]
