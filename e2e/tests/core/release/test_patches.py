@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bridge_lab.assertions.waiting import condition
+from bridge_lab.assertions.waiting import condition, eventually
 from bridge_lab.resources import backups
 from bridge_lab.resources.instance import WEBSERVICE, static
 from bridge_shared.api.names import API_VERSION
@@ -40,8 +40,8 @@ def test_a_patch_is_applied_reported_and_undone_and_a_bad_one_changes_nothing(qu
         instance.shows("Initialized", "False", reason)
         api.delete("Deployment", WEBSERVICE)
         instance.repairs("Service", WEBSERVICE)
+        assert eventually(grace) == 77  # A repair applies workloads after Services.
         instance.shows("Available", "True")
-        assert grace() == 77
 
     budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": WEBSERVICE}}
     renamed = patch("replace", "/metadata/name", "renamed", kind="ConfigMap", name="gitlab-gitaly")
