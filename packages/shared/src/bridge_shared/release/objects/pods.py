@@ -1,7 +1,7 @@
 """Reading and editing the pod template of any object that has one."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
@@ -14,6 +14,11 @@ _TEMPLATE_PATHS = {
     "Job": ("spec", "template"),
     "Pod": (),
     "StatefulSet": ("spec", "template"),
+}
+# The fields by which a volume, a `valueFrom` and an `envFrom` name their source.
+_SOURCE_KINDS = {
+    **dict.fromkeys(("secret", "secretKeyRef", "secretRef"), "Secret"),
+    **dict.fromkeys(("configMap", "configMapKeyRef", "configMapRef"), "ConfigMap"),
 }
 
 
@@ -64,16 +69,17 @@ class Consumed(NamedTuple):
 
 def consumed_by(obj: Object) -> set[Consumed]:
     """What the object's pods read of Secrets and ConfigMaps, as files or as variables."""
-    found: list[tuple[str, Any]] = []
-    for kind, field in (("Secret", "secret"), ("ConfigMap", "configMap")):
-        found += ((kind, source.get(field)) for source in volume_sources(obj))
-        for container in containers_of(obj):
-            found += ((kind, dig(it, "valueFrom", f"{field}KeyRef")) for it in maps_in(container, "env"))
-            found += ((kind, it.get(f"{field}Ref")) for it in maps_in(container, "envFrom"))
+    holders = list(volume_sources(obj))
+    for container in containers_of(obj):
+        holders += (it["valueFrom"] for it in maps_in(container, "env") if "valueFrom" in it)
+        holders += maps_in(container, "envFrom")
     return {
-        Consumed(kind, name, str(dig(item, "key", default="")))
-        for kind, source in found
-        if source and isinstance(name := dig(source, "secretName") or dig(source, "name"), str) and name
+        Consumed(_SOURCE_KINDS[field], name, str(dig(item, "key", default="")))
+        for holder in holders
+        if isinstance(holder, dict)
+        for field, source in holder.items()
+        if field in _SOURCE_KINDS
+        if isinstance(name := dig(source, "secretName") or dig(source, "name"), str) and name
         for item in maps_in(source, "items") or [source]
     }
 
