@@ -3,6 +3,7 @@
 import json
 import os
 from collections import Counter
+from functools import partial
 
 import pytest
 import yaml
@@ -193,6 +194,8 @@ def reasons(plan):
 
 
 def test_what_plan_predicts_is_what_then_happens(site):
+    generated = partial(manifests.secret, "gitlab-gitaly-secret")
+    site.api.create(generated({"token": "a-token"}, labels={"app": "gitlab", "release": "gitlab"}))
     exporter = {"components": {"gitlabExporter": {"enabled": True}}}
     install = site.fulfils(core(static("10.1.0"), exporter, values({"extra.old.a": "b"})))
     assert len(effects(install, "Added")) > 10
@@ -212,6 +215,7 @@ def test_what_plan_predicts_is_what_then_happens(site):
     rotated = manifests.secret("redis", {"password": "another-password"})
     restarts = Counter(tasks(site.plan(following, rotated), "Restarts"))
     assert restarts
+    assert "gitlab-gitaly" in tasks(site.plan(following, generated({"token": "another"})), "Restarts")
     site.merge(rotated)
     seen = Counter()
     eventually(lambda: seen.update(site.rollouts(restarts.keys() | {"gitlab-gitaly"})) or seen == restarts)

@@ -202,6 +202,22 @@ def test_a_secret_that_only_the_values_name_rolls_exactly_its_pods_once(install,
 
 
 @pytest.mark.soak
+def test_a_new_controller_finds_a_changed_generated_secret_by_a_list(install, site, api, audit):
+    instance = install({"shared-secrets.enabled": True})
+    generations = instance.generations()
+    site.controller.stop()
+    api.patch("Secret", "gitlab-gitaly-secret", {"stringData": {"token": "second-gitaly-token"}})
+    mark = audit.mark()
+    site.controller.start()
+
+    eventually(lambda: instance.generations()["gitaly"] == generations["gitaly"] + 1)
+    requests = audit.since(mark).where(user=site.controller.user, namespace=api.namespace)
+    before_acting = itertools.takewhile(lambda it: it.verb in ("get", "list", "watch"), requests)
+    read = {it.name for it in before_acting if it.resource == "secrets"}
+    assert "smtp" in read and "gitlab-gitaly-secret" not in read
+
+
+@pytest.mark.soak
 def test_a_changed_secret_restarts_nothing_until_the_backup_has_ended(install, site, api, kubelet):
     instance = install()
     generations = instance.generations()

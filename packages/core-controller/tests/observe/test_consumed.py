@@ -1,3 +1,4 @@
+from collections import Counter
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -6,7 +7,7 @@ import pytest
 from bridge_core.observe.consumed import follow_consumed
 from bridge_core.observe.summaries import summaries
 from bridge_shared.kube.errors import ApiError
-from bridge_shared.kube.objects import SECRET
+from bridge_shared.kube.objects import CONFIG_MAP, SECRET
 from bridge_shared.runtime.controller import Pass
 from bridge_shared.runtime.report import Report
 from bridge_shared.runtime.settings import Settings
@@ -14,22 +15,34 @@ from bridge_shared.runtime.settings import Settings
 from ..plan.world import World
 
 PRESENT, ABSENT, UNREADABLE = ((SECRET, name) for name in ("present", "absent", "unreadable"))
+GENERATED = [(SECRET, f"generated-{number}") for number in range(4)]
+LIST = "app=gitlab,release=production"
+
+
+def secret(name):
+    return {"kind": "Secret", "metadata": {"name": name, "resourceVersion": "1"}, "data": {"key": "eA=="}}
 
 
 class StandInKube:
     def __init__(self):
         self.reads = []
+        self.may_list = True
+
+    async def list(self, kind, namespace, labels):
+        self.reads.append(labels)
+        if not self.may_list:
+            raise ApiError(403, "no")
+        return [secret(name) for _, name in GENERATED]
 
     async def get(self, kind, namespace, name):
         self.reads.append((kind, name))
         if (kind, name) == UNREADABLE:
             raise ApiError(500, "no")
-        secret = {"kind": "Secret", "metadata": {"resourceVersion": "1"}, "data": {"key": "eA=="}}
-        return None if (kind, name) == ABSENT else secret
+        return None if (kind, name) == ABSENT else secret(name)
 
 
 def new_pass(unchanged=()):
-    resource = SimpleNamespace(metadata=SimpleNamespace(namespace="gitlab"))
+    resource = SimpleNamespace(metadata=SimpleNamespace(namespace="gitlab", name="production"))
     return Pass(resource, StandInKube(), Settings(), Report(), datetime.now(UTC), "one", unchanged=unchanged)
 
 
@@ -53,6 +66,39 @@ async def test_the_next_pass_reuses_only_a_summary_that_still_holds(subject, afr
     await summaries(second, [subject], afresh)
     assert second.kube.reads == [subject] * is_read_again
     assert [(it.kind, it.name) for it in second.polls] == [subject]
+
+
+@pytest.mark.parametrize(
+    ("subjects", "may_list", "reads"),
+    [
+        (GENERATED, True, [LIST]),
+        (GENERATED[:3], True, GENERATED[:3]),
+        ([*GENERATED[:2], PRESENT, ABSENT], True, [LIST, PRESENT, ABSENT]),
+        (GENERATED, False, [LIST, *GENERATED]),
+        ([(CONFIG_MAP, name) for _, name in GENERATED], True, [(CONFIG_MAP, name) for _, name in GENERATED]),
+    ],
+)
+async def test_one_list_stands_for_many_reads_and_the_rest_is_read_by_name(subjects, may_list, reads):
+    run = new_pass()
+    run.kube.may_list = may_list
+    found = await summaries(run, subjects)
+    assert Counter(run.kube.reads) == Counter(reads)
+    assert {it for it, summary in found.items() if summary} == set(subjects) - {ABSENT}
+    assert {(it.kind, it.name) for it in run.polls} == set(subjects)
+
+
+async def test_a_listed_secret_answers_only_the_first_read_of_its_own_pass():
+    run, later = new_pass(), new_pass()
+    await summaries(run, GENERATED)
+    assert await run.read(*GENERATED[0]) == secret("generated-0")
+    assert run.kube.reads == [LIST]
+    await run.read(*GENERATED[0])
+    assert run.kube.reads == [LIST, GENERATED[0]]
+
+    later.unchanged = run.polls
+    await summaries(later, GENERATED)
+    await later.read(*GENERATED[1])
+    assert later.kube.reads == [GENERATED[1]]
 
 
 async def test_every_process_records_what_pods_read_in_the_same_order():

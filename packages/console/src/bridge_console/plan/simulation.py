@@ -192,7 +192,11 @@ class ReadOnlyKube(Kube):
         return live if given is None or (live and kind.kind == "Secret" and not given["data"]) else given
 
     async def list(self, kind: Kind, namespace: str | None, labels: str = "", **options: Any) -> Objects:
-        return await self.cluster.list(kind, namespace, labels, **options) if self.cluster else []
+        found = await self.cluster.list(kind, namespace, labels, **options) if self.cluster else []
+        if kind.kind != "Secret" or names.RELEASE_NAME in labels:
+            return found
+        # A Secret that is left out is then asked for by name, and so the given one counts.
+        return [it for it in found if (kind.kind, namespace, it["metadata"]["name"]) not in self._given]
 
     async def request(
         self, method: str, path: str, *, query: Mapping[str, str] | None = None, **options: Any

@@ -5,17 +5,29 @@ A summary is kept with the poll of its object, so an object is read again only w
 
 import sys
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from bridge_shared.api import names
 from bridge_shared.kube.client import together
 from bridge_shared.kube.errors import ApiError
-from bridge_shared.kube.objects import Kind, Object, annotations_of, data_of, dig, managed_fields_of
+from bridge_shared.kube.objects import (
+    SECRET,
+    Kind,
+    Object,
+    annotations_of,
+    data_of,
+    dig,
+    managed_fields_of,
+    name_of,
+)
 from bridge_shared.release.observe.sources import data_digest
 from bridge_shared.runtime.controller import Pass, Poll
 
 Subject = tuple[Kind, str]
+
+_WORTH_A_LIST = 4  # Fewer Secrets than this cost the API server less by name.
 
 
 class Summary(NamedTuple):
@@ -33,14 +45,27 @@ async def summaries(
     subjects = set(subjects)
     run.polls += (known[it] for it in subjects & known.keys())
     unknown = list(subjects - known.keys())
+    if sum(it[0] == SECRET and _at_hand(run, it) is None for it in unknown) >= _WORTH_A_LIST:
+        await _list_generated(run)
     found = dict(zip(unknown, await together(_read(run, *it) for it in unknown), strict=True))
     return {it: found[it] if it in found else known[it].summary for it in subjects}
+
+
+async def _list_generated(run: Pass[Any]) -> None:
+    """The chart labels the Secrets that it generates. Any that this list does not bring is read by name."""
+    with suppress(ApiError):
+        secrets = await run.kube.list(SECRET, run.namespace, f"app=gitlab,release={run.name}")
+        run.listed |= {(SECRET, name_of(it)): it for it in secrets}
+
+
+def _at_hand(run: Pass[Any], subject: Subject) -> Object | None:
+    return run.found.get(subject) or run.listed.get(subject)
 
 
 async def _read(run: Pass[Any], kind: Kind, name: str) -> Summary | ApiError | None:
     every = run.settings.reference_poll_interval
     try:
-        obj = run.found.get((kind, name)) or await run.kube.get(kind, run.namespace, name)
+        obj = _at_hand(run, (kind, name)) or await run.kube.get(kind, run.namespace, name)
     except ApiError as error:
         run.poll(kind, name, None, every)
         return error

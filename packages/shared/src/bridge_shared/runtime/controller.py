@@ -79,6 +79,8 @@ class Pass(Generic[R]):
     is_urgent: bool = False  # It has jumped the queue, because an object may need a repair.
     has_started_job: bool = False
     found: dict[tuple[Kind, str], Object | None] = field(default_factory=dict)  # By `read`, in this pass.
+    # What a list has brought in this pass. It spares the first `read` of each object its request.
+    listed: dict[tuple[Kind, str], Object] = field(default_factory=dict)
 
     @property
     def namespace(self) -> str:
@@ -115,7 +117,8 @@ class Pass(Generic[R]):
 
     async def read(self, kind: Kind, name: str, *, urgent: bool = False) -> Object | None:
         """Get a user's object, and come back when it changes: soon if it is missing or `urgent`."""
-        found = self.found[kind, name] = await self.kube.get(kind, self.namespace, name)
+        found = self.listed.pop((kind, name), None) or await self.kube.get(kind, self.namespace, name)
+        self.found[kind, name] = found
         usual = self.settings.reference_poll_interval
         self.poll(kind, name, found, min(usual, _MISSING_POLL) if urgent or found is None else usual)
         return found
