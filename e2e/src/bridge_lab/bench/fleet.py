@@ -79,9 +79,10 @@ class Fleet:
         """An instance like the others, which the fleet does not count."""
         api = self.cluster.api.within(namespace := self.cluster.create_namespace())
         self._kubelet.assume_present(namespace)
-        for name, data in self._secrets.items():
-            api.create(secret(name, data))
-        return Instance(api).create(values=NO_JOBS, **self._spec(api) | spec)
+        instance = Instance(api)
+        for name, data in self._secrets.items():  # With the labels that the chart's hook would give them.
+            api.create(secret(name, data, labels={"app": "gitlab", "release": instance.name}))
+        return instance.create(values=NO_JOBS, **self._spec(api) | spec)
 
     def grow_to(self, count: int) -> None:
         for number in range(len(self.instances), count):
