@@ -26,11 +26,13 @@ log = logging.getLogger(__name__)
 # Passes share one core, so more at once would only slow a repair down. Each holds a whole release in memory.
 _AT_ONCE = 2
 _URGENT_AT_ONCE = 4
+# A term's first passes seldom find work, and mostly wait for the API server.
+_FIRST_AT_ONCE = 16
 _HELD_UP_SECONDS = 3
 # A new Job and its pod change several times at once, and Kubernetes updates the Job only a second later.
 _JOB_START_SECONDS = 1
 _CHECK_SECONDS = 60
-_QUIET_SECONDS = 0.1
+_FIRST_LISTS_SECONDS = 5
 
 
 class LeaderTerm:
@@ -51,7 +53,7 @@ class LeaderTerm:
         self._generations: dict[Key, int] = {}  # The resources of this shard, as their last pass saw them.
         self._requests: dict[Key, int] = {}  # A hash of the spec and annotations that their last pass saw.
         self._failures: dict[Key, Streak] = {}
-        self._last_listed = time.monotonic()
+        self._unchecked: set[Key] = set()  # The resources that a list has found, until their first pass.
 
     def problem(self) -> str | None:
         """Why a restart would help, if it would."""
@@ -86,8 +88,8 @@ class LeaderTerm:
     def _notice(self, change: watches.Change) -> None:
         if change.watch is self._own:
             key = Key(change.namespace, change.name)
-            if change.listed:
-                self._last_listed = time.monotonic()
+            if change.listed and key not in self._generations:
+                self._unchecked.add(key)
             if change.gone and key in self._passes:
                 self._passes[key].cancel()  # Another shard may have taken it up.
             self._generations.setdefault(key, 0)
@@ -106,10 +108,10 @@ class LeaderTerm:
 
     async def _first_lists(self) -> None:
         """Let the first lists arrive, so that a start costs a pass for each resource, not for each kind."""
-        for _ in range(50):
-            await asyncio.sleep(_QUIET_SECONDS)
-            quiet = time.monotonic() - self._last_listed > _QUIET_SECONDS
-            if quiet and all(watcher.health.all_open() for watcher in self._watchers):
+        deadline = time.monotonic() + _FIRST_LISTS_SECONDS
+        while time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+            if all(watcher.health.all_open() for watcher in self._watchers):
                 return
 
     async def _dispatch(self, tasks: asyncio.TaskGroup, *, urgent: bool) -> None:
@@ -119,18 +121,24 @@ class LeaderTerm:
         """
         running: set[asyncio.Task[None]] = set()
         held_up: set[asyncio.Task[None]] = set()
-        room = usual = _URGENT_AT_ONCE if urgent else _AT_ONCE
+        widening = 1
         while True:
-            while len(running - held_up) >= room:
+            while len(running - held_up) >= widening * self._at_once(urgent):
                 ended, running = await asyncio.wait(
                     running, timeout=_HELD_UP_SECONDS, return_when=asyncio.FIRST_COMPLETED
                 )
                 # While any pass ends, the others are only queueing, as for Helm. More would not help.
-                held_up, room = (held_up - ended, usual) if ended else (set(running), 2 * room)
+                held_up, widening = (held_up - ended, 1) if ended else (set(running), 2 * widening)
             key = await self._queue.take(urgent=urgent)
+            self._unchecked.discard(key)
             self._passes[key] = task = tasks.create_task(self._work(key, urgent))
             task.add_done_callback(partial(self._done, key))
             running.add(task)
+
+    def _at_once(self, urgent: bool) -> int:
+        if urgent:
+            return _URGENT_AT_ONCE
+        return _FIRST_AT_ONCE if self._unchecked else _AT_ONCE
 
     def _done(self, key: Key, _: object) -> None:
         del self._passes[key]
