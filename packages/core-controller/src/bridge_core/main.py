@@ -1,8 +1,11 @@
 """The `gitlab-core-controller` command."""
 
-from bridge_core.controller import CoreController, CoreSettings
-from bridge_shared.runtime.process import run_controller
-from bridge_shared.runtime.settings import load_settings
+from bridge_shared.runtime.scheduling import heap
+
+with heap.importing():
+    from bridge_core.controller import CoreController, CoreSettings
+    from bridge_shared.runtime.process import run_controller
+    from bridge_shared.runtime.settings import load_settings
 
 
 def main() -> None:

@@ -30,7 +30,7 @@ _START_RETRY_SECONDS = 2
 def run_controller(controller: Controller[Any], settings: Settings) -> None:
     logs.configure(settings.log_level)
     gc.freeze()  # What was imported lives for ever, so the collector need not walk it again.
-    gc.set_threshold(20_000)  # A pass parses thousands of maps, which form no cycles and go by themselves.
+    gc.set_threshold(100_000)  # A pass parses thousands of maps, which form no cycles and go by themselves.
     try:
         uvloop.run(Process(controller, settings).run())  # Its TLS takes less CPU and memory than asyncio's.
     except CredentialsError as error:

@@ -24,3 +24,17 @@ print(before - resident_mib())
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc can be asked to trim")
 def test_memory_freed_between_blocks_that_live_on_is_given_back():
     assert float(subprocess.check_output([sys.executable, "-c", PROGRAM])) > 30
+
+
+@pytest.mark.parametrize("ending", ["pass", "raise ImportError"])
+def test_the_collector_rests_during_imports_and_works_again_after_them(ending):
+    program = f"""
+import contextlib, gc
+from bridge_shared.runtime.scheduling import heap
+
+with contextlib.suppress(ImportError), heap.importing():
+    print(gc.isenabled())
+    {ending}
+print(gc.isenabled(), gc.get_freeze_count() > 1000)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\nTrue True\n"
