@@ -18,6 +18,7 @@ from bridge_shared.kube.errors import ApiError
 from bridge_shared.kube.objects import Kind
 from bridge_shared.runtime import health, logs, metrics
 from bridge_shared.runtime.controller import Controller
+from bridge_shared.runtime.scheduling import heap
 from bridge_shared.runtime.scheduling.leader_term import LeaderTerm
 from bridge_shared.runtime.scheduling.lease import Lease, lease_name
 from bridge_shared.runtime.settings import Settings
@@ -30,7 +31,7 @@ _START_RETRY_SECONDS = 2
 def run_controller(controller: Controller[Any], settings: Settings) -> None:
     logs.configure(settings.log_level)
     gc.freeze()  # What was imported lives for ever, so the collector need not walk it again.
-    gc.set_threshold(100_000)  # A pass parses thousands of maps, which form no cycles and go by themselves.
+    heap.pace_collector(passes_at_once=1)
     try:
         uvloop.run(Process(controller, settings).run())  # Its TLS takes less CPU and memory than asyncio's.
     except CredentialsError as error:

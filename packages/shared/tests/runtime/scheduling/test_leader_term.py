@@ -1,4 +1,5 @@
 import asyncio
+import gc
 from types import SimpleNamespace
 
 import pytest
@@ -59,6 +60,7 @@ class StandInKube:
     def __init__(self):
         self.running = self.most = 0
         self.ended = asyncio.Queue()
+        self.thresholds = []  # The collector's, in order.
 
     async def list(self, *_, **__):
         self.running += 1
@@ -78,6 +80,7 @@ class StandInKube:
 @pytest.fixture
 async def term(monkeypatch):
     made, kube = [], StandInKube()
+    monkeypatch.setattr(gc, "set_threshold", kube.thresholds.append)
     monkeypatch.setattr(watches, "Watcher", lambda *given: made.append(StandInWatcher(*given)) or made[-1])
     monkeypatch.setattr(WorkQueue, "back_off", lambda *_: None)
     running = asyncio.create_task(LeaderTerm(Idle(), kube, Settings(), "one").run())
@@ -93,6 +96,7 @@ async def test_only_the_first_passes_of_a_term_run_many_at_once(term, listed, fi
         watcher.report(str(number), listed)
     watcher.is_open = True
     assert await kube.most_at_once(40) == first
+    assert (kube.thresholds[0], kube.thresholds[-1]) == (10_000 * first, 20_000)
 
     for number in range(40):  # As after a gap in the watch.
         watcher.report(str(number), True)

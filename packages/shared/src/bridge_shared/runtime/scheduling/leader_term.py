@@ -131,6 +131,7 @@ class LeaderTerm:
                 held_up, widening = (held_up - ended, 1) if ended else (set(running), 2 * widening)
             key = await self._queue.take(urgent=urgent)
             self._unchecked.discard(key)
+            heap.pace_collector(passes_at_once=self._at_once(urgent=False))
             self._passes[key] = task = tasks.create_task(self._work(key, urgent))
             task.add_done_callback(partial(self._done, key))
             running.add(task)
