@@ -27,7 +27,7 @@ from bridge_shared.runtime.controller import Pass, Poll
 
 Subject = tuple[Kind, str]
 
-_WORTH_A_LIST = 4  # Fewer Secrets than this cost the API server less by name.
+_WORTH_A_LIST = 4  # A list goes through all Secrets of the namespace, so a few are read by name.
 
 
 class Summary(NamedTuple):
