@@ -3,11 +3,13 @@
 import pytest
 
 from bridge_lab.assertions.waiting import condition, eventually
+from bridge_lab.cluster import admission
 from bridge_lab.kubelet import environment
 from bridge_lab.resources import backups
 from bridge_lab.resources.instance import WEBSERVICE, static
 from bridge_lab.servers.receiver import Receiver
 from bridge_shared.api import names
+from bridge_shared.charts.values import nest
 
 NO_RETRIES = {"gitlab.migrations.backoffLimit": 0}
 SCHEDULED_ID = "1798500000_2026_12_29_19.3.0-ee"
@@ -95,6 +97,29 @@ def test_a_failed_backup_is_told_and_touches_nothing_until_a_retry(site, api, ku
     eventually(lambda: any("10.5.0 has finished" in it for it in receiver.titles()))
     [told] = [it for it in receiver.messages if "backup on chart 10.3.0 has failed" in it["title"]]
     assert "no space left" in told["message"]
+
+
+@pytest.mark.soak
+def test_an_edit_and_a_retry_replace_a_backup_whose_pods_are_refused(site, api):
+    instance = site.running("10.3.0", components=backups.toolbox(api))
+
+    def refused_job(other_than=None):
+        def is_refused(status):
+            return status["backup"]["job"] != other_than and "exceeded quota" in status["backup"]["message"]
+
+        return instance.until(is_refused, what="the backup's pods to be refused")["backup"]["job"]
+
+    with admission.pod_quota(api):
+        backups.ask_for_backup(instance)
+        first = refused_job()
+        instance.set_values(nest({"gitlab.toolbox.backups.cron.extraArgs": "--skip lfs"}))
+        instance.retry()
+        second = refused_job(other_than=first)
+        assert api.find("Job", first) is None
+        assert "--skip lfs" in str(api.get("Job", second)["spec"])
+
+    status = instance.until(lambda it: it["backup"]["phase"] == "Succeeded")
+    assert (status["backup"]["job"], len(status["backups"])) == (second, 1)
 
 
 def test_a_restore_out_of_a_failed_hop(site, api, kubelet):

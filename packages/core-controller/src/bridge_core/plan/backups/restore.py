@@ -11,12 +11,14 @@ from bridge_core.plan.procedure import PROCEDURE
 from bridge_core.tasks.backups import start_job
 from bridge_shared.api import names
 from bridge_shared.api.fields.backups import REQUEST_LIFETIME
+from bridge_shared.api.reasons import release
 from bridge_shared.api.reasons.core import Reason
 from bridge_shared.api.reasons.release import Operation, Outcome
 from bridge_shared.errors import FinalError, ReconcileError, TransientError
 from bridge_shared.gitlab_record import GitLabRecord, Restore, RestoreCheck
 from bridge_shared.release.model.plan import Plan, noting
 from bridge_shared.release.model.steps import StepError
+from bridge_shared.release.plan.advance import advance
 from bridge_shared.release.plan.begin import begin
 from bridge_shared.release.record.changes import fail, handle_retry_token
 from bridge_shared.release.record.model import Change, Revision
@@ -47,11 +49,10 @@ def choice_during_restore(snapshot: GitLabSnapshot) -> VersionChoice | None:
     if change := change_of(snapshot):
         waits = Reason.RESTORING, "Bridge applies no upgrade or edit until the restore has succeeded."
         return VersionChoice(change.target.version, waits=waits)
-    owner = snapshot.owner
     message = (
         f"The restore of backup {restore.backup} had not finished when the resource was recreated or its "
         "record was lost, so the database may be incomplete. Bridge starts nothing until you run: "
-        f"kubectl bridge restore {owner.name} -n {owner.namespace} --backup {restore.backup}"
+        f"{_restore_command(snapshot, restore.backup)}"
     )
     return VersionChoice(None, refusal=FinalError(Reason.RESTORE_INTERRUPTED, message))
 
@@ -63,6 +64,10 @@ def note_end(snapshot: GitLabSnapshot) -> Plan | None:
         return None
     event = Event(Reason.RESTORE_SUCCEEDED, f"Backup {restore.backup} has been restored.", False)
     return Plan(record=changes.edit_restore(record, finished_at=snapshot.now, objects=[]), events=[event])
+
+
+def _restore_command(snapshot: GitLabSnapshot, backup: str) -> str:
+    return f"{snapshot.owner.command('restore')} --backup {backup}"
 
 
 def _take_request(snapshot: GitLabSnapshot) -> Plan | None:
@@ -79,7 +84,7 @@ def _take_request(snapshot: GitLabSnapshot) -> Plan | None:
             return None
         message = (
             "The request has expired. Check that the controller is running and that your clock is right, "
-            f"then run `{snapshot.owner.command('restore')} --backup {request.backup}` again."
+            f"then run `{_restore_command(snapshot, request.backup)}` again."
         )
         check = check.but(refusal=message, ended_at=snapshot.now)
     return Plan(record=changes.start_check(snapshot.record, check))
@@ -114,8 +119,8 @@ def _refuse_request(snapshot: GitLabSnapshot, check: RestoreCheck) -> None:
     if not snapshot.is_held or snapshot.upgrade_now:
         raise refused(
             f"An upgrade would follow the restore at once. Set the annotation {names.HOLD_UPGRADES} and "
-            f"remove {names.UPGRADE_NOW}, or run `{snapshot.owner.command('restore')} --backup "
-            f"{check.request.backup}`, which does both."
+            f"remove {names.UPGRADE_NOW}, or run `{_restore_command(snapshot, check.request.backup)}`, "
+            "which does both."
         )
     if snapshot.missing:
         raise snapshot.missing
@@ -132,7 +137,8 @@ def _run_checks(snapshot: GitLabSnapshot, check: RestoreCheck) -> Plan | str:
     if (live := snapshot.job(check.job)) is None:
         scheduled, vouched = toolbox.with_schedule(snapshot, revision), vouched or request.trust_secret
         return start_job(snapshot, jobs.check(scheduled, check.job, backup.id, keys, vouched=vouched))
-    if wait := engine_jobs.progress(snapshot, None, live, Reason.RESTORE_REFUSED, timed=True):
+    again = _restore_command(snapshot, request.backup)
+    if wait := engine_jobs.progress(snapshot, None, live, Reason.RESTORE_REFUSED, timed=True, again=again):
         return wait.message
     # The clients of a restore that has failed are at zero, and get back what they had before that one.
     earlier = record.restore.replicas if record.restore and record.is_restoring else {}
@@ -164,14 +170,21 @@ def _begun(snapshot: GitLabSnapshot, restore: Restore, revision: Revision) -> Gi
 def _retry(snapshot: GitLabSnapshot) -> Plan | None:
     """From the first step, with the spec as it is now. Data that has been restored is not restored again."""
     record, restore, change = snapshot.record, snapshot.record.restore, change_of(snapshot)
-    if not (restore and change and change.failure and snapshot.retry_asked):
+    if not (restore and change and snapshot.retry_asked and (change.failure or _pods_are_refused(snapshot))):
         return None
     try:
         revision = revision_for(snapshot, change.target.version, restore.gitlab_version)
         return Plan(record=_begun(snapshot, restore, revision))
     except ReconcileError as error:
         event = Event(error.reason, f"The restore was not run again. {error.message}", True)
-        # The status would otherwise go on naming the retry alone, which does not help.
-        cause = change.failure.message.partition(_NOT_AGAIN)[0]
-        failure = change.failure.but(message=f"{cause}{_NOT_AGAIN}{snapshot.clean(error.message)}")
-        return Plan(record=handle_retry_token(fail(record, failure), snapshot.retry_token), events=[event])
+        if change.failure:  # The status would otherwise go on naming the retry alone, which does not help.
+            cause = change.failure.message.partition(_NOT_AGAIN)[0]
+            message = f"{cause}{_NOT_AGAIN}{snapshot.clean(error.message)}"
+            record = fail(record, change.failure.but(message=message))
+        return Plan(record=handle_retry_token(record, snapshot.retry_token), events=[event])
+
+
+def _pods_are_refused(snapshot: GitLabSnapshot) -> bool:
+    """That is no failure before the timeout, but GitLab is down and no edit is applied without a retry."""
+    plan = advance(snapshot, PROCEDURE)
+    return bool(plan and plan.wait and plan.wait.reason == release.Reason.PODS_REFUSED)

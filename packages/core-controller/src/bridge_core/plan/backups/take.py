@@ -7,6 +7,7 @@ from bridge_core.model import progress
 from bridge_core.model.snapshot import GitLabSnapshot, Waiting
 from bridge_core.plan.backups import toolbox
 from bridge_core.tasks.backups import start_job
+from bridge_shared.api.reasons import release
 from bridge_shared.api.reasons.core import Reason
 from bridge_shared.errors import FinalError, TransientError
 from bridge_shared.gitlab_record import Backup, BackupRun
@@ -112,6 +113,9 @@ def _watch(snapshot: GitLabSnapshot, run: BackupRun, job: Object) -> Plan | None
         if not (unstarted and engine_jobs.time_left(snapshot, readiness.created_at(job))):
             raise
         return noting(snapshot, changes.edit_run(snapshot.record, created=True, state=str(error).rstrip(".")))
+    if wait and wait.reason == release.Reason.PODS_REFUSED and snapshot.retry_asked:
+        # Only a new Job has the values that the retry brings, and the same token then starts one.
+        raise StepError(Reason.BACKUP_FAILED, f"Job {run.job} was given up, because its pods were refused.")
     if wait:
         return noting(snapshot, changes.edit_run(snapshot.record, created=True, state=wait.message))
     ended = max(readiness.ended_at(job) or snapshot.now, run.backup.started_at)

@@ -76,9 +76,12 @@ def refuse_rerun(change: Change, manifest: Object) -> None:
 
 
 def progress(
-    snapshot: Snapshot, change: Change | None, work: Object, reason: str, *, timed: bool
+    snapshot: Snapshot, change: Change | None, work: Object, reason: str, *, timed: bool, again: str = ""
 ) -> Wait | None:
-    """None once the work has succeeded. A `timed` one fails after `spec.release.timeout`."""
+    """None once the work has succeeded. A `timed` one fails after `spec.release.timeout`.
+
+    `again` is the command that makes the work anew, where a retry does not.
+    """
     outcome = readiness.outcome(work)
     if outcome:
         return None
@@ -87,7 +90,7 @@ def progress(
     if outcome is None:
         if known and not any(map(readiness.is_alive, found)):
             raise StepError.again(known)  # Its pod has been taken away, and nothing says that the cause has.
-        return _unfinished(snapshot, work, found, reason, timed=timed)
+        return _unfinished(snapshot, work, found, reason, timed=timed, again=again)
     if known and known.reason in _BEFORE_IT_RAN and not any(map(readiness.has_started, found)):
         raise NeverRanError
     # Keep the first account: the pods, and their logs, may have gone since.
@@ -96,7 +99,9 @@ def progress(
     raise _failure(snapshot, work, found, reason)
 
 
-def _unfinished(snapshot: Snapshot, work: Object, found: list[Object], reason: str, *, timed: bool) -> Wait:
+def _unfinished(
+    snapshot: Snapshot, work: Object, found: list[Object], reason: str, *, timed: bool, again: str
+) -> Wait:
     subject, name = describe(work), name_of(work)
     if is_deleting(work):
         return Wait(f"{subject} is being deleted", name)
@@ -106,7 +111,8 @@ def _unfinished(snapshot: Snapshot, work: Object, found: list[Object], reason: s
         message = f"{subject} has not run: {trouble.text}. It starts by itself once the image can be pulled."
         raise StepError(Reason.IMAGE_PULL_FAILED, message, job=name)
     if trouble and trouble.refused:
-        return refused(snapshot, f"{subject} has not started", trouble, readiness.created_at(work), name)
+        since = readiness.created_at(work)
+        return refused(snapshot, f"{subject} has not started", trouble, since, name, again)
     cause = f": {trouble.text}" if trouble else ""
     left = time_left(snapshot, readiness.created_at(work)) if timed else None
     if timed and not left:
@@ -143,12 +149,17 @@ def _code(crash: readiness.Crash) -> str:
 
 
 def refused(
-    snapshot: Snapshot, what: str, trouble: readiness.Trouble, since: datetime, job: str | None = None
+    snapshot: Snapshot,
+    what: str,
+    trouble: readiness.Trouble,
+    since: datetime,
+    job: str | None = None,
+    again: str = "",
 ) -> Wait:
     """A quota can be full for a moment, so this is a failure only after `spec.release.timeout`."""
     message = (
         f"{what}: {trouble.text}. Raise the quota or change the admission policy that refuses them, and "
-        f"Kubernetes tries again. Or change the values, and run: {snapshot.retry_command}"
+        f"Kubernetes tries again. Or change the values, and run: {again or snapshot.retry_command}"
     )
     if not (left := time_left(snapshot, since)):
         raise StepError(Reason.PODS_REFUSED, message, job=job)
