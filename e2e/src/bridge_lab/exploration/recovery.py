@@ -99,6 +99,8 @@ def follow_status(site: Site) -> None:
         said = advice(resource)
         # A Job's name or an attempt's number does not make it new advice.
         key = re.sub(r"-\w+|(?<![.\d])\d+(?![.\d])", "", said)
+        if taken[key] >= _SAME_ADVICE and _kubernetes_tries_again(site, said):
+            continue
         if take_step(site, said, taken[key]):
             taken[key] += 1
             if taken[key] > _SAME_ADVICE:
@@ -107,6 +109,13 @@ def follow_status(site: Site) -> None:
         elif not _await_other(lambda: len(site.history), seen):
             raise Violation(f"A dead end: nothing happens, and no step is named. {said}")
     raise Violation(f"It does not come to an end. {advice(site.instance.get())}")
+
+
+def _kubernetes_tries_again(site: Site, said: str) -> bool:
+    """Where the status promises that, wait for it: a refused pod is made again only after a backoff."""
+    return "Kubernetes tries again" in said and _await_other(
+        lambda: (bool(site.gates.waiting(site.model())), advice(site.instance.get())), (False, said)
+    )
 
 
 def is_at_rest(site: Site) -> bool:
