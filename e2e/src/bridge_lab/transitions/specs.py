@@ -124,7 +124,7 @@ def _gitlab_fields(variant: int) -> dict[str, Any]:
             {"configMap": f"ca-{variant}"},
         ],
         "orbitRef.name": f"graph-{variant}",
-        "unmanagedParts": [("gitlab-runner", "haproxy")[variant - 1]],
+        "unmanagedParts": [("gitlab-runner", "nginx-ingress")[variant - 1]],
         "upgrade": {"skipBatchedMigrationCheck": True, "finalMinors": [f"8.{variant}"]},
         "upgrade.skipServerVersionCheck": True,
         "upgrade.timeZone": ("Europe/Berlin", "Asia/Tokyo")[variant - 1],
