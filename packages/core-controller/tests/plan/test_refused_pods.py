@@ -11,7 +11,7 @@ from bridge_shared.errors import FinalError
 from bridge_shared.release.objects.readiness import Trouble
 
 from .toolbox_world import FIRST_ID, HOP, RULE, Site
-from .world import COMPLETE
+from .world import COMPLETE, ROLLED_OUT
 
 REFUSED = Trouble("the API server refuses its pods (violates PodSecurity)", refused=True)
 UNSCHEDULED = Trouble("pod p cannot be scheduled")
@@ -58,6 +58,9 @@ def test_an_edit_that_comes_with_the_retry_is_applied_before_the_backup():
     a_minute_later(site)
     before = site.record.current.inputs
     site.stuck = {"backup": {}}
+    site.live["apps/Deployment/web"]["status"] = {"observedGeneration": 1}
+    assert site.jobs("10.1.0", annotations=asked | RETRY, inputs=EDITED) == []  # The edit is rolling out.
+    site.live["apps/Deployment/web"]["status"] = ROLLED_OUT
     assert site.jobs("10.1.0", annotations=asked | RETRY, inputs=EDITED) == ["backup"]
     assert (site.record.current.inputs != before, site.record.change) == (True, None)
     assert unfinished_jobs(site) == [f"batch/Job/{site.record.backup_run.job}"]
@@ -79,9 +82,10 @@ def test_a_retry_leaves_work_alone_whose_pods_are_not_refused(work, trouble):
     asked = site.request(site.back_up()) if work == "restore" else {names.BACKUP: "1"}
     hinder(site, work, trouble)
     assert site.jobs("10.1.0", annotations=asked)[-1] == work
-    waiting = unfinished_jobs(site)
+    waiting, history = unfinished_jobs(site), site.record.history
     a_minute_later(site)
     assert (site.jobs("10.1.0", annotations=asked | RETRY), unfinished_jobs(site)) == ([], waiting)
+    assert site.record.history == history
 
 
 def restoring(name):
